@@ -1,0 +1,9 @@
+"""Online learning with Exponential Weights.
+
+The public names are listed in `__init__.pyi`. Each loads on first use, so that importing the
+package imports neither numba nor Polars.
+"""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

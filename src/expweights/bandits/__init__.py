@@ -1,0 +1,1 @@
+"""Linear bandits: learning when only the loss of the action taken is seen."""

@@ -1,0 +1,1 @@
+"""Combinatorial games: learning to pick a subset, a route, a network or a ranking."""

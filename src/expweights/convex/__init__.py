@@ -1,0 +1,1 @@
+"""Online convex optimisation: recipes over the Exponential Weights engine."""

@@ -1,0 +1,1 @@
+"""The parts that every family of learners is built from."""

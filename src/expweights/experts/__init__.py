@@ -1,0 +1,1 @@
+"""Prediction with expert advice: a module per algorithm, each with its certificate."""

@@ -1,0 +1,1 @@
+"""Combining forecasts held in arrays: losses, rules, the event loop and saved state."""

@@ -1,0 +1,1 @@
+"""What a run showed: the summary, plots and the HTML page."""

@@ -1,2 +1,9 @@
 from .core.errors import ConvergenceError as ConvergenceError
 from .core.errors import InputError as InputError
+from .core.learner import Learner as Learner
+from .core.play import play as play
+from .core.rates import RateGrid as RateGrid
+from .core.rates import falling as falling
+from .experts.hedge import AdaHedge as AdaHedge
+from .experts.hedge import Hedge as Hedge
+from .experts.squint import Squint as Squint

@@ -1,0 +1,16 @@
+"""The one package that knows numba. With NUMBA_DISABLE_JIT=1, everything runs as plain Python."""
+
+from .callbacks import Callback, call_back
+from .entry import bind, calls_python, on_compile
+from .routines import allocating, inline, outline
+
+__all__ = [
+    "Callback",
+    "allocating",
+    "bind",
+    "call_back",
+    "calls_python",
+    "inline",
+    "on_compile",
+    "outline",
+]

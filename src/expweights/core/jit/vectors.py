@@ -1,0 +1,292 @@
+"""Compile the operations of `core.lanes` to vector instructions."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.imputils import RefType, iternext_impl
+from numba.core.typeconv import Conversion
+from numba.core.typing import templates
+from numba.extending import lower_builtin, lower_cast, models, register_model
+
+from .. import lanes
+
+WIDTH = 8
+
+
+class _Vector(types.Type):  # type: ignore[misc]
+    def __init__(self, scalar: Any) -> None:
+        super().__init__(f"lanes({scalar})")
+        self.scalar = scalar
+
+    def unify(self, context: Any, other: Any) -> Any:
+        return self if other == self.scalar or types.unliteral(other) == self.scalar else None
+
+    def can_convert_from(self, context: Any, other: Any) -> Any:
+        return Conversion.safe if types.unliteral(other) == self.scalar else None
+
+
+class _Index(types.Type):  # type: ignore[misc]
+    pass
+
+
+class _Indices(types.SimpleIteratorType):  # type: ignore[misc]
+    pass
+
+
+_NUMBERS, _CONDITIONS, _INDEX = _Vector(types.float64), _Vector(types.boolean), _Index("lane index")
+_INDICES = _Indices("lane indices", _INDEX)
+_DOUBLE, _INT64, _INT32 = ir.DoubleType(), ir.IntType(64), ir.IntType(32)
+_DOUBLES = ir.VectorType(_DOUBLE, WIDTH)
+
+
+@register_model(_Vector)
+class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, vector: _Vector) -> None:
+        element = manager.lookup(vector.scalar).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, WIDTH))
+
+
+@register_model(_Index)
+class _IndexModel(models.StructModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, index: Any) -> None:
+        super().__init__(manager, index, [("start", types.intp), ("length", types.intp)])
+
+
+@register_model(_Indices)
+class _IndicesModel(models.StructModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, indices: Any) -> None:
+        members = [("next", types.EphemeralPointer(types.intp)), ("length", types.intp)]
+        super().__init__(manager, indices, members)
+
+
+def _spread(builder: Any, value: Any) -> Any:
+    first = builder.insert_element(ir.VectorType(value.type, WIDTH)(ir.Undefined), value, _INT32(0))
+    return _shuffle(builder, first, [0] * WIDTH)
+
+
+def _shuffle(builder: Any, vector: Any, positions: Any) -> Any:
+    chosen = ir.VectorType(_INT32, len(positions))(list(positions))
+    return builder.shuffle_vector(vector, vector.type(ir.Undefined), chosen)
+
+
+@lower_cast(types.Number, _Vector)  # type: ignore[untyped-decorator]
+@lower_cast(types.Boolean, _Vector)  # type: ignore[untyped-decorator]
+def _cast_to_vector(context: Any, builder: Any, source: Any, target: Any, value: Any) -> Any:
+    return _spread(builder, context.cast(builder, value, source, target.scalar))
+
+
+def _llvm(builder: Any, name: str, result: Any, *args: Any) -> Any:
+    prototype = ir.FunctionType(result, [arg.type for arg in args])
+    return builder.call(cgutils.get_or_insert_function(builder.module, prototype, name), args)
+
+
+def _llvm_math(name: str) -> Callable[..., Any]:
+    def generate(builder: Any, *args: Any) -> Any:
+        suffix = f"v{WIDTH}f64" if isinstance(args[0].type, ir.VectorType) else "f64"
+        return _llvm(builder, f"llvm.{name}.{suffix}", args[0].type, *args)
+
+    return generate
+
+
+def _teach(function: Any, signature_for: Callable[..., Any], generate: Callable[..., Any]) -> None:
+    """Type calls of `function` with `signature_for`, and lower them with `generate`."""
+
+    class Template(templates.AbstractTemplate):  # type: ignore[misc]
+        key = function
+
+        def get_impl_key(self, signature: Any) -> Any:
+            return (
+                generate  # Its own key keeps it apart from numba's other meanings of an operator.
+            )
+
+        def generic(self, args: Any, kws: Any) -> Any:
+            return signature_for(*map(types.unliteral, args))
+
+    templates.infer_global(function, types.Function(Template))
+    lower_builtin(generate, types.VarArg(types.Any))(generate)
+
+
+def _elementwise(function: Any, kinds: str, generate: Callable[..., Any], scalars: bool) -> None:
+    """Teach an operation. `kinds` has n (number) or c (condition) per argument, then the result."""
+
+    def signature_for(*args: Any) -> Any:
+        vectors = [_NUMBERS if kind == "n" else _CONDITIONS for kind in kinds]
+        if len(args) != len(kinds) - 1:
+            return None
+        if any(isinstance(arg, _Vector) for arg in args):
+            return vectors[-1](*vectors[:-1])
+        return vectors[-1].scalar(*[vector.scalar for vector in vectors[:-1]]) if scalars else None
+
+    _teach(function, signature_for, lambda context, builder, _, args: generate(builder, *args))
+
+
+def _across(function: Any, combine: Callable[..., Any]) -> None:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector, width = args[0], WIDTH
+        if signature.args[0] != _NUMBERS:
+            return vector
+        while width > 1:
+            width //= 2
+            halves = (_shuffle(builder, vector, range(at, at + width)) for at in (0, width))
+            vector = combine(builder, *halves)
+        return builder.extract_element(vector, _INT32(0))
+
+    _teach(function, lambda x: types.float64(x if x == _NUMBERS else types.float64), generate)
+
+
+def _compare(symbol: str) -> Callable[..., Any]:
+    if symbol == "!=":
+        return lambda builder, a, b: builder.fcmp_unordered(symbol, a, b)
+    return lambda builder, a, b: builder.fcmp_ordered(symbol, a, b)
+
+
+def _pick(symbol: str) -> Callable[..., Any]:
+    return lambda builder, a, b: builder.select(builder.fcmp_ordered(symbol, a, b), a, b)
+
+
+def _like(value: Any, element: Any) -> Any:
+    return ir.VectorType(element, WIDTH) if isinstance(value.type, ir.VectorType) else element
+
+
+def _two_to_the(builder: Any, n: Any) -> Any:
+    # Adding 2⁵² leaves the biased exponent in the lowest bits.
+    bits = builder.bitcast(builder.fadd(n, n.type(2.0**52 + 1023)), _like(n, _INT64))
+    return builder.bitcast(builder.shl(bits, bits.type(52)), n.type)
+
+
+def _binary_exponent(builder: Any, x: Any) -> Any:
+    bits = builder.bitcast(x, _like(x, _INT64))
+    biased = builder.or_(builder.lshr(bits, bits.type(52)), bits.type((1023 + 52) << 52))
+    return builder.fsub(builder.bitcast(biased, x.type), x.type(2.0**52 + 1023))
+
+
+_B = ir.IRBuilder
+for _name, _kinds, _generate in [
+    ("add", "nnn", _B.fadd),
+    ("sub", "nnn", _B.fsub),
+    ("mul", "nnn", _B.fmul),
+    ("truediv", "nnn", _B.fdiv),
+    ("and", "ccc", _B.and_),
+    ("or", "ccc", _B.or_),
+]:
+    _elementwise(getattr(operator, f"__{_name}__"), _kinds, _generate, scalars=False)
+    _elementwise(getattr(operator, f"__i{_name}__"), _kinds, _generate, scalars=False)
+for _name, _symbol in {
+    "lt": "<",
+    "le": "<=",
+    "gt": ">",
+    "ge": ">=",
+    "eq": "==",
+    "ne": "!=",
+}.items():
+    _elementwise(getattr(operator, _name), "nnc", _compare(_symbol), scalars=False)
+_elementwise(operator.neg, "nn", _B.fneg, scalars=False)
+_elementwise(abs, "nn", _llvm_math("fabs"), scalars=False)
+_elementwise(lanes.where, "cnnn", _B.select, scalars=True)
+_elementwise(lanes.maximum, "nnn", _pick(">"), scalars=True)
+_elementwise(lanes.minimum, "nnn", _pick("<"), scalars=True)
+_elementwise(lanes.muladd, "nnnn", _llvm_math("fmuladd"), scalars=True)
+_elementwise(lanes.sqrt, "nn", _llvm_math("sqrt"), scalars=True)
+_elementwise(lanes.nearest_integer, "nn", _llvm_math("rint"), scalars=True)
+_elementwise(lanes.two_to_the, "nn", _two_to_the, scalars=True)
+_elementwise(lanes.binary_exponent, "nn", _binary_exponent, scalars=True)
+_across(lanes.total, _B.fadd)
+_across(lanes.largest, _pick(">"))
+_across(lanes.smallest, _pick("<"))
+
+
+def _anywhere(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    bits = builder.bitcast(args[0], ir.IntType(WIDTH))
+    return builder.icmp_unsigned("!=", bits, bits.type(0))
+
+
+def _start_indices(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    indices = context.make_helper(builder, _INDICES)
+    indices.next = cgutils.alloca_once(builder, cgutils.intp_t)
+    builder.store(cgutils.intp_t(0), indices.next)
+    indices.length = args[0]
+    return indices._getvalue()
+
+
+@lower_builtin("iternext", _Indices)  # type: ignore[untyped-decorator]
+@iternext_impl(RefType.UNTRACKED)  # type: ignore[untyped-decorator]
+def _next_index(context: Any, builder: Any, signature: Any, args: Any, result: Any) -> None:
+    indices = context.make_helper(builder, _INDICES, args[0])
+    start = builder.load(indices.next)
+    builder.store(builder.add(start, start.type(WIDTH), flags=["nsw"]), indices.next)
+    result.set_valid(builder.icmp_signed("<", start, indices.length))
+    result.yield_(cgutils.make_anonymous_struct(builder, [start, indices.length]))
+
+
+def _inside(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    start, length = cgutils.unpack_tuple(builder, args[0], 2)
+    left = _spread(builder, builder.sub(length, start))
+    return builder.icmp_signed("<", left.type(list(range(WIDTH))), left)
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, args[0]).data
+    first = builder.gep(data, [builder.extract_value(args[1], 0)])
+    return builder.bitcast(first, _DOUBLES.as_pointer())
+
+
+def _if_whole(builder: Any, index: Any) -> Any:
+    """Branch on whether all the lanes exist: a masked access can cost three times a plain one."""
+    start, length = cgutils.unpack_tuple(builder, index, 2)
+    whole = builder.icmp_signed(">=", builder.sub(length, start), start.type(WIDTH))
+    return builder.if_else(whole, likely=True)
+
+
+def _load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    address = _address(context, builder, signature, args)
+    with _if_whole(builder, args[1]) as (whole, part):
+        with whole:
+            plain = builder.load(address, align=8), builder.block
+        with part:
+            mask = _inside(context, builder, None, args[1:])
+            name = f"llvm.masked.load.v{WIDTH}f64.p0"
+            masked = _llvm(builder, name, _DOUBLES, address, _INT32(8), mask, _DOUBLES(0.0))
+            block = builder.block
+    loaded = builder.phi(_DOUBLES)
+    loaded.add_incoming(*plain)
+    loaded.add_incoming(masked, block)
+    return loaded
+
+
+def _store(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    address = _address(context, builder, signature, args)
+    with _if_whole(builder, args[1]) as (whole, part):
+        with whole:
+            builder.store(args[2], address, align=8)
+        with part:
+            mask = _inside(context, builder, None, args[1:])
+            name = f"llvm.masked.store.v{WIDTH}f64.p0"
+            _llvm(builder, name, ir.VoidType(), args[2], address, _INT32(8), mask)
+    return context.get_dummy_value()
+
+
+def _prefetch(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    address = _address(context, builder, signature, args)
+    read, second_level, data = _INT32(0), _INT32(2), _INT32(1)
+    _llvm(builder, "llvm.prefetch.p0", ir.VoidType(), address, read, second_level, data)
+    return context.get_dummy_value()
+
+
+def _is_lookup(array: Any, index: Any) -> bool:
+    return bool(index == _INDEX and array.copy(readonly=False) == types.float64[::1])
+
+
+_teach(lanes.anywhere, lambda condition: types.boolean(_CONDITIONS), _anywhere)
+_teach(lanes.lanes, lambda length: _INDICES(types.intp), _start_indices)
+_teach(lanes.prefetch, lambda array, index: types.none(array, _INDEX), _prefetch)
+_teach(lanes.inside, lambda index: _CONDITIONS(_INDEX), _inside)
+_teach(operator.getitem, lambda a, k: _NUMBERS(a, k) if _is_lookup(a, k) else None, _load)
+_teach(
+    operator.setitem,
+    lambda a, k, value: types.none(a, k, _NUMBERS) if _is_lookup(a, k) else None,
+    _store,
+)

@@ -1,0 +1,186 @@
+"""The calls that every learner answers, and the one loop behind both streaming and `play`."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .arrays import LARGEST_VALUE, Floats, as_finite, as_floats, require_within
+from .jit import bind, calls_python, inline
+from .kernels import Scalars, rolling_back
+from .lanes import anywhere, inside, lanes, muladd, total
+
+
+class Kernel(Protocol):
+    """A learner's compiled part. See `core.kernels` for what it may hold."""
+
+    def act(self, action: Floats) -> None:
+        """Write the next action. This is called once before each `learn`."""
+
+    def learn(self, action: Floats, feedback: Floats) -> None:
+        """Take in the feedback on that action."""
+
+
+class Source(Protocol):
+    """Where the rounds' feedback comes from. It is a kernel too."""
+
+    def rounds(self) -> int: ...
+
+    def respond(self, t: int, action: Floats, feedback: Floats) -> None:
+        """Write the feedback on round t's action."""
+
+
+class Rows(NamedTuple):
+    """Feedback fixed in advance, a row a round."""
+
+    rows: Floats
+
+    def rounds(self) -> int:
+        return len(self.rows)
+
+    def respond(self, t: int, action: Floats, feedback: Floats) -> None:
+        for k in lanes(feedback.size):
+            feedback[k] = self.rows[t][k]
+
+
+class GameTotals(Scalars):
+    rounds: float = 0.0
+    loss: float = 0.0  # Σ ⟨action, feedback⟩
+    has_acted: float = 0.0
+
+
+class Game(NamedTuple):
+    """A kernel in play: its next action, and the sums that regret is measured from."""
+
+    kernel: Kernel
+    action: Floats
+    summed_feedback: Floats
+    totals: GameTotals
+    scratch: Floats  # This round's feedback.
+
+    def record(self, feedback: Floats) -> None:
+        loss = 0.0
+        for k in lanes(feedback.size):
+            loss = muladd(self.action[k], feedback[k], loss)
+            self.summed_feedback[k] += feedback[k]
+        self.totals.loss += total(loss)
+        self.totals.rounds += 1.0
+
+
+@inline
+def _advance(game: Game, source: Source, actions: Floats) -> None:
+    """Play all of a source's rounds, keeping the actions if there is room, and act for the next."""
+    for t in range(source.rounds() + 1):
+        if t > 0 or not game.totals.has_acted:
+            game.kernel.act(game.action)
+            game.totals.has_acted = 1.0
+        if t < source.rounds():
+            if len(actions):
+                for k in lanes(game.action.size):
+                    actions[t][k] = game.action[k]
+            source.respond(t, game.action, game.scratch)
+            game.record(game.scratch)
+            game.kernel.learn(game.action, game.scratch)
+
+
+def _advance_if_within(game: Game, source: Rows, actions: Floats, low: float, high: float) -> bool:
+    """Like `_advance`, but do nothing and return False if any feedback is outside [low, high]."""
+    for t in range(source.rounds()):
+        row = source.rows[t]
+        for k in lanes(row.size):
+            if anywhere(inside(k) & ((row[k] < low) | (row[k] > high) | (row[k] != row[k]))):
+                return False
+    _advance(game, source, actions)
+    return True
+
+
+class Learner:
+    """An online learner: it acts, hears feedback, and can say what regret it has guaranteed.
+
+    A subclass passes its kernel to this constructor and supplies `bound`. Learners can be pickled
+    and copied. Input that is refused leaves the learner as it was.
+    """
+
+    feedback_name = "feedback"
+    feedback_range = (-LARGEST_VALUE, LARGEST_VALUE)
+    range_remedy = ""
+    may_fail = False
+    """Set this where the kernel can raise, so that a failed call is rolled back."""
+
+    def __init__(self, kernel: Kernel, dimension: int) -> None:
+        self.dimension = dimension
+        action, summed, feedback = (np.zeros(dimension) for _ in range(3))
+        self.game = Game(kernel, action, summed, GameTotals(), feedback)
+        self.may_fail = self.may_fail or calls_python(kernel)
+
+    @property
+    def rounds(self) -> int:
+        """The number of updates so far."""
+        return int(self.game.totals.rounds)
+
+    def predict(self) -> Floats:
+        """Return this round's action."""
+        return self._action.copy()
+
+    def update(self, feedback: ArrayLike) -> None:
+        """Learn from the feedback on this round's action."""
+        row, step = self._stream
+        if not (type(feedback) is np.ndarray and feedback.shape == row.shape) or (
+            feedback.dtype is not row.dtype
+        ):
+            feedback = as_floats(feedback, self.feedback_name, row.shape)
+        row[:] = feedback
+        if not step():
+            require_within(row, self.feedback_name, *self.feedback_range, self.range_remedy)
+
+    def regret(self, comparator: ArrayLike) -> float:
+        """Return the loss so far, less that of a comparator who always played the same."""
+        point = self.as_comparator(comparator)
+        return float(self.game.totals.loss - point @ self.game.summed_feedback)
+
+    def bound(self, comparator: ArrayLike) -> float:
+        """Return the certificate: a proven limit on `regret(comparator)`, from this run."""
+        raise NotImplementedError
+
+    def as_comparator(self, comparator: ArrayLike) -> Floats:
+        """Return a comparator as an array, refusing one that the certificate does not cover."""
+        return as_finite(comparator, "the comparator", (self.dimension,))
+
+    def advance(self, rows: ArrayLike, keep_actions: bool) -> Floats | None:
+        """Do what `predict` and `update` would for each row, and return the actions if kept."""
+        table = as_floats(rows, self.feedback_name, (None, self.dimension))
+        actions = np.empty((len(table) if keep_actions else 0, self.dimension))
+        if not self._bind_rows(table, actions)():
+            require_within(table, self.feedback_name, *self.feedback_range, self.range_remedy)
+        return actions if keep_actions else None
+
+    def _bind_rows(self, rows: Floats, actions: Floats | None = None) -> Callable[[], bool]:
+        actions = np.empty((0, self.dimension)) if actions is None else actions
+        step = bind(_advance_if_within, self.game, Rows(rows), actions, *self.feedback_range)
+        return rolling_back(step, self.game) if self.may_fail else step
+
+    @cached_property
+    def _action(self) -> Floats:
+        self._bind_rows(np.empty((0, self.dimension)))()
+        return self.game.action
+
+    @cached_property
+    def _stream(self) -> tuple[Floats, Callable[[], bool]]:
+        rows = np.empty((1, self.dimension))
+        return rows[0], self._bind_rows(rows)
+
+    def replace_kernel(self, kernel: Kernel) -> None:
+        """Go on with another kernel, such as a larger copy."""
+        self.game = self.game._replace(kernel=kernel)
+        vars(self).pop("_stream", None)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Bound calls hold addresses, so a copy makes its own.
+        return {
+            name: part for name, part in vars(self).items() if name not in ("_action", "_stream")
+        }
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} in {self.dimension} dimensions, after {self.rounds} rounds>"

@@ -1,0 +1,1 @@
+"""Priors: what the engine's natural parameter means, family by family."""

@@ -1,0 +1,206 @@
+"""What the expert algorithms share.
+
+They all learn from *regrets*: r_k = ⟨w, ℓ⟩ - ℓ_k, by how much expert k beat the learner in a round.
+An expert who sat the round out has r_k = 0, so sleeping needs no code in any of them.
+"""
+
+import math
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..core.arrays import (
+    LARGEST_VALUE,
+    Floats,
+    as_count,
+    as_distribution,
+    as_floats,
+    require_within,
+)
+from ..core.errors import InputError
+from ..core.jit import inline
+from ..core.kernels import Scalars
+from ..core.lanes import Lanes, inside, lanes, largest, maximum, muladd, total, where
+from ..core.learner import Learner
+
+MOST_EXPERTS = 100_000_000
+
+
+class Rivals(NamedTuple):
+    """Whom a certificate is against: one mixture of experts or, if that is None, each expert.
+
+    Arrays may have leading axes, for stacked kernels. The last axis runs over experts on the way
+    in, and over rivals on the way out.
+    """
+
+    prior: Floats
+    mixture: Floats | None = None
+
+    def average(self, by_expert: Floats) -> Floats:
+        if self.mixture is None:
+            return by_expert
+        chosen = self.mixture > 0
+        return by_expert[..., chosen] @ self.mixture[chosen, None]
+
+    def log_mass(self) -> Floats:
+        """Return each rival's average log-probability of its own experts: minus its entropy."""
+        with np.errstate(divide="ignore"):
+            return np.zeros(1) if self.mixture is None else self.average(np.log(self.mixture))
+
+    def divergence(self) -> Floats:
+        """Return KL(rival‖prior), which is infinite for a rival that the prior rules out."""
+        with np.errstate(divide="ignore"):
+            return np.maximum(self.log_mass() - self.average(np.log(self.prior)), 0.0)
+
+
+def per_rival(scalar: ArrayLike) -> Floats:
+    """Give a kernel's scalar an axis along which it meets the rivals."""
+    return np.asarray(scalar, dtype=np.float64)[..., None]
+
+
+class Weigher(Protocol):
+    """An expert algorithm as a kernel. Its prior need not sum to 1."""
+
+    def weigh(self, weights: Floats) -> None:
+        """Write the experts' weights, up to a common factor. All may be 0."""
+
+    def absorb(self, regrets: Floats, factor: float, size: float) -> None:
+        """Learn from the regrets `factor * regrets`, whose largest magnitude is `size`."""
+
+    def admit(self, seen: Floats) -> None:
+        """Hear which experts have taken part so far. Nothing may depend on the others."""
+
+    def bound(self, rivals: Rivals) -> Floats:
+        """Return the certificate against each rival. This is never compiled."""
+
+
+class Rescalable(Weigher, Protocol):
+    def rescale(self, factor: float) -> None:
+        """Go on as if all past regrets had been `factor` < 1 times as large."""
+
+
+@inline
+def normalise(weights: Floats, fallback: Floats) -> None:
+    """Scale weights to sum to 1. If all are 0, take `fallback`, which already does."""
+    mass: Lanes = 0.0
+    for k in lanes(weights.size):
+        mass += weights[k]
+    whole = total(mass)
+    for k in lanes(weights.size):
+        weights[k] = where(whole > 0.0, weights[k] / whole, fallback[k])
+
+
+class _Roster(Scalars):
+    admitted: float = 0.0
+
+
+class ExpertGame(NamedTuple):
+    """Plays a weigher on losses."""
+
+    weigher: Weigher
+    prior: Floats
+    regrets: Floats
+    totals: _Roster
+    scratch: Floats
+
+    def act(self, weights: Floats) -> None:
+        if not self.totals.admitted:
+            for k in lanes(weights.size):
+                self.scratch[k] = where(self.prior[k] > 0.0, 1.0, 0.0)
+            self.weigher.admit(self.scratch)
+            self.totals.admitted = 1.0
+        self.weigher.weigh(weights)
+        normalise(weights, self.prior)
+
+    def learn(self, weights: Floats, losses: Floats) -> None:
+        # Measured from one expert's loss, equal losses give regrets of exactly 0.
+        origin, mixed, size = losses[0], 0.0, 0.0
+        for k in lanes(losses.size):
+            mixed = muladd(weights[k], losses[k] - origin, mixed)
+        own = total(mixed)
+        for k in lanes(losses.size):
+            regret = where(inside(k), own - (losses[k] - origin), 0.0)
+            self.regrets[k] += regret
+            self.scratch[k] = where(self.prior[k] > 0.0, regret, 0.0)
+            size = maximum(abs(self.scratch[k]), size)
+        self.weigher.absorb(self.scratch, 1.0, largest(size))
+
+
+class ExpertLearner(Learner):
+    """A learner whose action is a distribution over k experts, and whose feedback is their losses.
+
+    A comparator is a distribution over the experts too; `np.eye(k)[i]` is expert i alone.
+    """
+
+    feedback_name = "losses"
+
+    def __init__(self, weigher: Weigher, prior: Floats) -> None:
+        self.weigher, self.prior = weigher, prior
+        self._regrets = np.zeros_like(prior)
+        game = ExpertGame(weigher, prior.copy(), self._regrets, _Roster(), np.empty_like(prior))
+        super().__init__(game, len(prior))
+
+    def as_comparator(self, comparator: ArrayLike) -> Floats:
+        return as_distribution(comparator, "the comparator", self.dimension)
+
+    def regret(self, comparator: ArrayLike) -> float:
+        return float(self.as_comparator(comparator) @ self._regrets)
+
+    def bound(self, comparator: ArrayLike) -> float:
+        rivals = Rivals(self.prior, self.as_comparator(comparator))
+        return self._certify(rivals) if np.isfinite(rivals.divergence()).all() else math.inf
+
+    def best(self, fraction: float) -> Floats:
+        """Return the comparator for "the best `fraction` of the experts", by prior mass.
+
+        It is the prior, cut down to the experts with the least loss so far. Its bound also covers
+        the regret against the worst of them, and does not grow with the number of experts.
+
+        >>> import expweights as ew
+        >>> learner = ew.Squint(4)
+        >>> learner.update([0.9, 0.1, 0.5, 0.2])
+        >>> learner.best(0.5)
+        array([0. , 0.5, 0. , 0.5])
+        """
+        if not 0 < fraction <= 1:
+            raise InputError(
+                f"fraction must lie in (0, 1], as 0.1 for the best 10%, not {fraction}."
+            )
+        ranked = np.argsort(-self._regrets, kind="stable")
+        count = np.searchsorted(np.cumsum(self.prior[ranked]), fraction * (1 - 1e-9)) + 1
+        comparator = np.zeros(self.dimension)
+        comparator[ranked[:count]] = self.prior[ranked[:count]]
+        return comparator / float(comparator.sum())
+
+    def _certify(self, rivals: Rivals) -> float:
+        return float(self.weigher.bound(rivals)[0])
+
+
+class UnitLossLearner(ExpertLearner):
+    """An expert learner whose guarantee needs losses in [0, 1]."""
+
+    feedback_range = (0.0, 1.0)
+    range_remedy = "For losses of any size, wrap the learner in ew.AnyRange."
+
+
+def as_masses(k: int, prior: ArrayLike | None) -> Floats:
+    """Return a checked prior over k experts, as given: not scaled to sum to 1."""
+    k = as_count(k, "The number of experts", most=MOST_EXPERTS)
+    if prior is None:
+        return np.ones(k)
+    masses = as_floats(prior, "prior", (k,)).copy()
+    require_within(masses, "prior", 0.0, LARGEST_VALUE, "A prior has no negative entries.")
+    if not masses.any():
+        raise InputError("prior is 0 everywhere; give some expert a positive mass.")
+    if (masses[masses > 0] < 1e-200 * masses.max()).any():
+        raise InputError(
+            "prior has an entry below 1e-200 of its largest; write 0 to leave one out."
+        )
+    return masses
+
+
+def as_prior(k: int, prior: ArrayLike | None) -> Floats:
+    """Return a checked prior over k experts that sums to 1."""
+    masses = as_masses(k, prior)
+    return masses / float(masses.sum())

@@ -1,0 +1,32 @@
+"""The commonest loops over vectors, for kernels. Each runs over the length of its first."""
+
+from .arrays import Floats
+from .jit import inline
+from .lanes import lanes, muladd, total
+
+
+@inline
+def dot(a: Floats, b: Floats) -> float:
+    product = 0.0
+    for k in lanes(a.size):
+        product = muladd(a[k], b[k], product)
+    return total(product)
+
+
+@inline
+def assign(target: Floats, source: Floats, factor: float = 1.0) -> None:
+    """Write `factor * source` into the target, which may be the source itself."""
+    for k in lanes(target.size):
+        target[k] = factor * source[k]
+
+
+@inline
+def add_multiple(target: Floats, factor: float, source: Floats) -> None:
+    for k in lanes(target.size):
+        target[k] = muladd(factor, source[k], target[k])
+
+
+@inline
+def fill(target: Floats, value: float) -> None:
+    for k in lanes(target.size):
+        target[k] = value

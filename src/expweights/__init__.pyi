@@ -11,6 +11,15 @@ from .core.learner import Learner as Learner
 from .core.play import play as play
 from .core.rates import RateGrid as RateGrid
 from .core.rates import falling as falling
+from .experts.any_range import AnyRange as AnyRange
+from .experts.boa import BOA as BOA
+from .experts.coin_betting import CoinBetting as CoinBetting
+from .experts.fixed_share import FixedShare as FixedShare
 from .experts.hedge import AdaHedge as AdaHedge
 from .experts.hedge import Hedge as Hedge
+from .experts.iprod import IProd as IProd
+from .experts.mlpol import MLPol as MLPol
+from .experts.reduction import RateMixture as RateMixture
 from .experts.squint import Squint as Squint
+from .forecast.losses import ConvexLoss as ConvexLoss
+from .forecast.replay import replay as replay

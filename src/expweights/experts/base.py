@@ -5,7 +5,8 @@ An expert who sat the round out has r_k = 0, so sleeping needs no code in any of
 """
 
 import math
-from typing import NamedTuple, Protocol
+from collections.abc import Callable
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -59,6 +60,15 @@ def per_rival(scalar: ArrayLike) -> Floats:
     return np.asarray(scalar, dtype=np.float64)[..., None]
 
 
+def last_within(possible: Callable[[float], bool], ceiling: float) -> float:
+    """Return, from above, the largest regret up to `ceiling` that a guarantee leaves possible."""
+    below, above = 0.0, ceiling
+    for _ in range(50):
+        middle = (below + above) / 2
+        below, above = (middle, above) if possible(middle) else (below, middle)
+    return above
+
+
 class Weigher(Protocol):
     """An expert algorithm as a kernel. Its prior need not sum to 1."""
 
@@ -78,6 +88,15 @@ class Weigher(Protocol):
 class Rescalable(Weigher, Protocol):
     def rescale(self, factor: float) -> None:
         """Go on as if all past regrets had been `factor` < 1 times as large."""
+
+
+@runtime_checkable
+class Restartable(Rescalable, Protocol):
+    @property
+    def regrets(self) -> Floats:
+        """The sum of each expert's regrets since the last restart, rescaled along the way."""
+
+    def restart(self) -> None: ...
 
 
 @inline

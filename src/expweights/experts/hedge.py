@@ -10,9 +10,9 @@ from ..core.arrays import Floats
 from ..core.engine import Engine
 from ..core.kernels import Scalars
 from ..core.lanes import Lanes, lanes, total, where
-from ..core.priors.finite import ABSENT, cumulant, relative_weights
+from ..core.priors.finite import ABSENT, cumulant, log_prior, relative_weights
 from ..core.rates import LARGEST_RATE, Rate, Schedule, as_schedule
-from .base import ExpertLearner, Rivals, as_prior, per_rival
+from .base import ExpertLearner, Rivals, Weigher, as_prior, per_rival
 
 
 class HedgeTotals(Scalars):
@@ -55,8 +55,7 @@ class HedgeWeigher(NamedTuple):
 
     @classmethod
     def of(cls, prior: Floats, tuning: Tuning, lazy: bool = True, exact_gaps: bool = True) -> Self:
-        with np.errstate(divide="ignore"):
-            engine = Engine.at(np.maximum(np.log(prior), ABSENT), lazy)
+        engine = Engine.at(log_prior(prior), lazy)
         return cls(engine, np.zeros_like(prior), HedgeTotals(), tuning, exact_gaps)
 
     def weigh(self, weights: Floats) -> None:
@@ -98,9 +97,9 @@ class HedgeWeigher(NamedTuple):
 class GapLearner(ExpertLearner):
     """An expert learner on the engine, whose certificate rests on its mixability gaps."""
 
-    def __init__(self, weigher: HedgeWeigher, prior: Floats) -> None:
+    def __init__(self, weigher: Weigher, prior: Floats, engine: Engine) -> None:
         super().__init__(weigher, prior)
-        self._engine = weigher.engine
+        self._engine = engine
 
     @property
     def gap(self) -> float:
@@ -135,7 +134,8 @@ class Hedge(GapLearner):
     ) -> None:
         prior = as_prior(k, prior)
         tuning = WorstCase() if rate is None else Scheduled(as_schedule(rate))
-        super().__init__(HedgeWeigher.of(prior, tuning, lazy), prior)
+        hedge = HedgeWeigher.of(prior, tuning, lazy)
+        super().__init__(hedge, prior, hedge.engine)
 
 
 class AdaHedge(GapLearner):
@@ -153,4 +153,5 @@ class AdaHedge(GapLearner):
 
     def __init__(self, k: int, prior: ArrayLike | None = None) -> None:
         prior = as_prior(k, prior)
-        super().__init__(HedgeWeigher.of(prior, FromGaps()), prior)
+        hedge = HedgeWeigher.of(prior, FromGaps())
+        super().__init__(hedge, prior, hedge.engine)

@@ -30,6 +30,7 @@ from ..core.lanes import (
 )
 from ..core.numerics import erfcx, exp, log
 from ..core.rates import RateGrid
+from .base import last_within
 
 
 class Cells(NamedTuple):
@@ -248,13 +249,9 @@ def second_order_bound(
     lesser value at a cell's two ends gives a lower estimate of the integral, and a safe bound.
     """
     low, high, log_masses = prior.cells(rounds)
-    below, above = 0.0, float(prior.bound(variance, divergence, np.log1p([rounds]))[0])
-    for _ in range(50):
-        middle = (below + above) / 2
-        exponent = np.minimum(low * (middle - low * variance), high * (middle - high * variance))
-        exponent += log_masses
-        if exponent.max() + math.log(np.exp(exponent - exponent.max()).sum()) > divergence[0]:
-            above = middle
-        else:
-            below = middle
-    return above
+
+    def possible(regret: float) -> bool:
+        exponent = np.minimum(low * (regret - low * variance), high * (regret - high * variance))
+        return bool(np.exp(np.minimum(exponent + log_masses - divergence, 1.0)).sum() <= 1.0)
+
+    return last_within(possible, float(prior.bound(variance, divergence, np.log1p([rounds]))[0]))

@@ -1,6 +1,6 @@
 """The one package that knows numba. With NUMBA_DISABLE_JIT=1, everything runs as plain Python."""
 
-from .callbacks import Callback, call_back
+from .callbacks import Callback, call_back, call_back_each
 from .entry import bind, calls_python, on_compile
 from .routines import allocating, inline, outline
 
@@ -9,6 +9,7 @@ __all__ = [
     "allocating",
     "bind",
     "call_back",
+    "call_back_each",
     "calls_python",
     "inline",
     "on_compile",

@@ -6,11 +6,15 @@ import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import lower_builtin, type_callable
 
+from ..lanes import Lanes, anywhere
 from .routines import inline
+from .vectors import NUMBERS
 
 R = TypeVar("R")
 
@@ -46,8 +50,15 @@ class _CallbackError(ArithmeticError):
 
 @inline
 def call_back(callback: Callback, first: float, second: float) -> float:
+    value: float = call_back_each(callback, first, second)
+    return value
+
+
+@inline
+def call_back_each(callback: Callback, first: Lanes, second: float) -> Lanes:
+    """Call the function, once for each lane of `first`. A NaN there gives NaN, without a call."""
     value = _invoke(callback, first, second)
-    if value != value:
+    if anywhere((value != value) & (first == first)):
         raise _CallbackError("A function called from compiled code returned NaN.")
     return value
 
@@ -60,16 +71,32 @@ def reraising(compiled: Callable[[], R]) -> R:
         raise vars(_latest).pop("failure", stopped) from None
 
 
-def _invoke(callback: Callback, first: float, second: float) -> float:
-    return float(callback.function(float(first), float(second)))
+def _invoke(callback: Callback, first: Lanes, second: Lanes) -> Lanes:
+    def once(first: float, second: float) -> float:
+        return first if math.isnan(first) else callback.function(float(first), float(second))
+
+    return np.vectorize(once, otypes=[np.float64])(first, second)[()]
 
 
 @type_callable(_invoke)  # type: ignore[untyped-decorator]
 def _type_invoke(context: Any) -> Any:
-    return lambda address, first, second: types.float64(types.int64, types.float64, types.float64)
+    def signature_for(address: Any, first: Any, second: Any) -> Any:
+        kind = first if first == NUMBERS else types.float64
+        return kind(types.int64, kind, types.float64)
+
+    return signature_for
 
 
-@lower_builtin(_invoke, types.int64, types.float64, types.float64)  # type: ignore[untyped-decorator]
+@lower_builtin(_invoke, types.int64, types.Any, types.float64)  # type: ignore[untyped-decorator]
 def _lower_invoke(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    address, first, second = args
     prototype = ir.FunctionType(ir.DoubleType(), [ir.DoubleType()] * 2)
-    return builder.call(builder.inttoptr(args[0], prototype.as_pointer()), args[1:])
+    slot = cgutils.alloca_once_value(builder, first)
+    count = cgutils.intp_t(getattr(first.type, "count", 1))
+    with cgutils.for_range(builder, count) as loop:
+        lane = builder.gep(builder.bitcast(slot, second.type.as_pointer()), [loop.index])
+        value = builder.load(lane)
+        with builder.if_then(builder.fcmp_ordered("ord", value, value)):
+            function = builder.inttoptr(address, prototype.as_pointer())
+            builder.store(builder.call(function, [value, second]), lane)
+    return builder.load(slot)

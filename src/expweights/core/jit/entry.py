@@ -14,7 +14,6 @@ import numpy as np
 from numba.core import event
 from numba.extending import intrinsic
 
-from . import vectors  # noqa: F401
 from .callbacks import Callback, reraising
 from .packing import Shape, classes_in, numba_type, pack, unpack
 from .routines import inline
@@ -25,7 +24,7 @@ _PACKAGE = Path(__file__).parents[2]
 _COMPILED_LAYERS = ("core", "experts", "convex", "combinatorial", "bandits", "forecast")
 
 
-def bind(driver: Callable[..., R], *args: Any, release_gil: bool = False) -> Callable[[], R]:
+def bind(driver: Callable[..., R], *args: Any) -> Callable[[], R]:
     """Return a function that runs `driver(*args)` in compiled code, in about 50 ns plus the work.
 
     The arguments are kernels or anything that a kernel may hold. Arrays are bound by reference,
@@ -36,7 +35,7 @@ def bind(driver: Callable[..., R], *args: Any, release_gil: bool = False) -> Cal
         return partial(np.errstate(all="ignore")(driver), *args)
     words: list[int] = []
     shape = pack(args, words)
-    entry = _compile(driver, shape, release_gil)
+    entry = _compile(driver, shape)
     packed = np.array(words, dtype=np.int64)
     bound = partial(entry, packed.ctypes.data)
     vars(bound)["keeps_alive"] = packed, args
@@ -73,7 +72,7 @@ def _entry(address: int) -> Any:
 
 
 @cache
-def _compile(driver: Callable[..., Any], shape: Shape, release_gil: bool) -> Any:
+def _compile(driver: Callable[..., Any], shape: Shape) -> Any:
     @intrinsic  # type: ignore[untyped-decorator]
     def arguments_at(_typing: Any, address: Any) -> Any:
         whole = numba_type(shape)
@@ -87,11 +86,11 @@ def _compile(driver: Callable[..., Any], shape: Shape, release_gil: bool) -> Any
     sources = [_source_digest(owner.__module__) for owner in owners]
     # numba names cache files after the function and checks only its own file for changes. A digest
     # in the name gives each composition its own files, and new ones when any source changes.
-    identity = repr((_package_digest(), sources, driver.__qualname__, shape, release_gil))
+    identity = repr((_package_digest(), sources, driver.__qualname__, shape))
     entry.__qualname__ = f"{driver.__name__}_{hashlib.sha256(identity.encode()).hexdigest()[:20]}"
 
     options = {
-        "nogil": release_gil,
+        "nogil": True,
         "error_model": "numpy",
         "no_cfunc_wrapper": True,
         "_nrt": False,

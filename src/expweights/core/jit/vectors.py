@@ -37,7 +37,7 @@ class _Indices(types.SimpleIteratorType):  # type: ignore[misc]
     pass
 
 
-_NUMBERS, _CONDITIONS, _INDEX = _Vector(types.float64), _Vector(types.boolean), _Index("lane index")
+NUMBERS, _CONDITIONS, _INDEX = _Vector(types.float64), _Vector(types.boolean), _Index("lane index")
 _INDICES = _Indices("lane indices", _INDEX)
 _DOUBLE, _INT64, _INT32 = ir.DoubleType(), ir.IntType(64), ir.IntType(32)
 _DOUBLES = ir.VectorType(_DOUBLE, WIDTH)
@@ -114,7 +114,7 @@ def _elementwise(function: Any, kinds: str, generate: Callable[..., Any], scalar
     """Teach an operation. `kinds` has n (number) or c (condition) per argument, then the result."""
 
     def signature_for(*args: Any) -> Any:
-        vectors = [_NUMBERS if kind == "n" else _CONDITIONS for kind in kinds]
+        vectors = [NUMBERS if kind == "n" else _CONDITIONS for kind in kinds]
         if len(args) != len(kinds) - 1:
             return None
         if any(isinstance(arg, _Vector) for arg in args):
@@ -127,7 +127,7 @@ def _elementwise(function: Any, kinds: str, generate: Callable[..., Any], scalar
 def _across(function: Any, combine: Callable[..., Any]) -> None:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         vector, width = args[0], WIDTH
-        if signature.args[0] != _NUMBERS:
+        if signature.args[0] != NUMBERS:
             return vector
         while width > 1:
             width //= 2
@@ -135,7 +135,7 @@ def _across(function: Any, combine: Callable[..., Any]) -> None:
             vector = combine(builder, *halves)
         return builder.extract_element(vector, _INT32(0))
 
-    _teach(function, lambda x: types.float64(x if x == _NUMBERS else types.float64), generate)
+    _teach(function, lambda x: types.float64(x if x == NUMBERS else types.float64), generate)
 
 
 def _compare(symbol: str) -> Callable[..., Any]:
@@ -284,9 +284,9 @@ _teach(lanes.anywhere, lambda condition: types.boolean(_CONDITIONS), _anywhere)
 _teach(lanes.lanes, lambda length: _INDICES(types.intp), _start_indices)
 _teach(lanes.prefetch, lambda array, index: types.none(array, _INDEX), _prefetch)
 _teach(lanes.inside, lambda index: _CONDITIONS(_INDEX), _inside)
-_teach(operator.getitem, lambda a, k: _NUMBERS(a, k) if _is_lookup(a, k) else None, _load)
+_teach(operator.getitem, lambda a, k: NUMBERS(a, k) if _is_lookup(a, k) else None, _load)
 _teach(
     operator.setitem,
-    lambda a, k, value: types.none(a, k, _NUMBERS) if _is_lookup(a, k) else None,
+    lambda a, k, value: types.none(a, k, NUMBERS) if _is_lookup(a, k) else None,
     _store,
 )

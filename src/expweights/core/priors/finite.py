@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from ..arrays import Floats
 from ..jit import inline
 from ..lanes import inside, lanes, largest, maximum, muladd, total, where
@@ -9,6 +11,11 @@ from ..numerics import exp
 
 ABSENT = -1e300
 """The log-weight of a point with no mass: finite, so that arithmetic on it gives no NaN."""
+
+
+def log_prior(masses: Floats) -> Floats:
+    with np.errstate(divide="ignore"):
+        return np.maximum(np.log(masses), ABSENT)
 
 
 @inline

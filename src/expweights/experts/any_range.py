@@ -1,0 +1,51 @@
+"""The public wrapper that lifts a learner for losses in [0, 1] to losses of any size."""
+
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+
+from ..core.errors import InputError
+from .base import ExpertLearner, Restartable, as_prior
+from .coin_betting import CoinBetting
+from .hosting import Host
+from .iprod import IProd
+from .scaling import Clipped
+from .squint import Squint
+
+
+class AnyRange(ExpertLearner):
+    """Lift a new expert learner, your own included, from losses in [0, 1] to losses of any size.
+
+    Regrets are measured in units of the largest so far, so multiplying all losses by a constant
+    changes no weight. A regret that sets a new record is clipped, and the certificate pays for that.
+    `AnyRange(Squint(k))` is Squint+L. The learner passed in is copied, not changed.
+
+    >>> learner = AnyRange(Squint(2))
+    >>> for _ in range(50):
+    ...     learner.update([1e6, 3e6])
+    >>> learner.predict().round(2)
+    array([0.98, 0.02])
+    """
+
+    def __init__(self, learner: Any) -> None:
+        if isinstance(learner, type) or not hasattr(learner, "predict"):
+            raise InputError(f"AnyRange takes an expert learner, as ew.Squint(5), not {learner!r}.")
+        if isinstance(learner, ExpertLearner) and learner.rounds:
+            raise InputError("AnyRange takes a new learner; this one has already been updated.")
+        learner = deepcopy(learner)
+        if type(learner) in (Squint, IProd, CoinBetting) and isinstance(
+            learner.weigher, Restartable
+        ):
+            super().__init__(Clipped.of(learner.weigher), learner.prior)
+        else:
+            k = np.size(learner.predict())
+            super().__init__(Clipped.of(Host(_Given(learner)).weigher(k)), as_prior(k, None))
+
+
+class _Given:
+    def __init__(self, learner: Any) -> None:
+        self.learner = learner
+
+    def __call__(self, k: int) -> Any:
+        return self.learner

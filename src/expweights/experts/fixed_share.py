@@ -1,0 +1,110 @@
+"""Fixed share (Herbster and Warmuth, "Tracking the best expert"): greedy Hedge that never gives up."""
+
+import math
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..core.arrays import Floats, as_count, as_floats, require_within
+from ..core.kernels import Scalars
+from ..core.lanes import lanes, muladd, where
+from ..core.numerics import exp, log
+from ..core.priors.finite import cumulant
+from ..core.rates import Rate, as_schedule
+from .base import Rivals, as_prior, per_rival
+from .hedge import FromGaps, GapLearner, HedgeWeigher, Scheduled, Tuning
+
+_FALLING = -1.0
+
+
+class _Sharing(Scalars):
+    share: float = 0.0  # The latest.
+    cost: float = 0.0  # Σ -ln(1 - share)/rate, over the shares that have affected a round.
+
+
+class ShareWeigher(NamedTuple):
+    hedge: HedgeWeigher
+    totals: _Sharing
+    share: float
+
+    @classmethod
+    def of(cls, prior: Floats, tuning: Tuning | None = None, share: float = _FALLING) -> Self:
+        tuning = FromGaps() if tuning is None else tuning
+        return cls(HedgeWeigher.of(prior, tuning, lazy=False), _Sharing(), share)
+
+    def weigh(self, weights: Floats) -> None:
+        self.hedge.weigh(weights)
+
+    def absorb(self, regrets: Floats, factor: float, size: float) -> None:
+        engine, seen, totals = self.hedge.engine, self.hedge.seen, self.totals
+        totals.cost -= math.log1p(-totals.share) / engine.totals.rate
+        self.hedge.absorb(regrets, factor, size)
+        share = 1.0 / (engine.totals.rounds + 1.0) if self.share == _FALLING else self.share
+        totals.share = share
+        # Those seen so far keep their prior's total mass, so a newcomer joins with its own.
+        before = cumulant(engine.natural, 0.0, regrets, seen)
+        after = cumulant(engine.start, 0.0, regrets, seen)
+        for k in lanes(regrets.size):
+            moved = engine.natural[k] - before + after
+            if share > 0.0:
+                moved = log(muladd(1.0 - share, exp(moved), share * exp(engine.start[k])))
+            engine.natural[k] = where(seen[k] > 0.0, moved, engine.start[k])
+
+    def admit(self, seen: Floats) -> None:
+        self.hedge.admit(seen)
+
+    def rescale(self, factor: float) -> None:
+        self.hedge.rescale(factor)
+        self.totals.cost *= factor
+
+    def bound(self, rivals: Rivals) -> Floats:
+        engine = self.hedge.engine
+        rate = per_rival(engine.totals.rate)
+        fallen = rivals.average(engine.start / rate - engine.history)
+        divergences = np.maximum(rivals.divergence() / rate + fallen, 0.0)
+        return divergences + per_rival(engine.totals.gaps + self.totals.cost)
+
+
+class FixedShare(GapLearner):
+    """After each greedy Hedge step, hand a `share` of the weight back to the prior.
+
+    No expert falls far behind, so the learner follows a best expert who changes: see
+    `switching_bound`. For m switches in T rounds the best share is m/(T - 1). By default the share is
+    1/(t + 1) and the rate is AdaHedge's, so losses may have any size.
+
+    >>> learner = FixedShare(2, rate=100.0, share=0.1)
+    >>> learner.update([0.0, 1.0])
+    >>> learner.predict().round(4)
+    array([0.95, 0.05])
+    """
+
+    def __init__(
+        self,
+        k: int,
+        rate: Rate | None = None,
+        share: float | None = None,
+        prior: ArrayLike | None = None,
+    ) -> None:
+        prior = as_prior(k, prior)
+        if share is not None:
+            require_within(
+                as_floats(share, "share", ()), "share", 0.0, 1 - 1e-15, "Take it below 1."
+            )
+        tuning = None if rate is None else Scheduled(as_schedule(rate))
+        self._sharing = ShareWeigher.of(prior, tuning, _FALLING if share is None else float(share))
+        self._rate_falls = not isinstance(rate, float | int)
+        super().__init__(self._sharing, prior, self._sharing.hedge.engine)
+
+    def switching_bound(self, switches: int) -> float:
+        """Bound the regret against every sequence of experts that switches at most this often."""
+        switches = as_count(switches, "switches", least=0)
+        if not self.rounds:
+            return 0.0
+        # Each stretch pays for entering at the floor, share·prior. The first enters at the prior,
+        # unless the rate falls, which charges again for however low its weight has since dropped.
+        entries = switches + self._rate_falls
+        with np.errstate(divide="ignore"):
+            price = -(switches + 1) * np.log(self.prior.min())
+            price -= entries * np.log(self._sharing.totals.share) if entries else 0.0
+        return float(price / self._engine.totals.rate + self._sharing.totals.cost + self.total_gap)

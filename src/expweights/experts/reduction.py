@@ -1,0 +1,208 @@
+"""The reduction behind Squint, iProd and coin betting: Exponential Weights over (rate, expert) pairs.
+
+Each pair (η, k) suffers a surrogate loss of expert k's regret. The learner plays
+
+    w_k ∝ Σ_η η·P(η, k)
+
+which makes the pairs' average of η·r zero. If exp(-surrogate) ≤ 1 + ηr, the *potential* (the total
+mass of the unnormalised posterior) therefore never grows, so no pair gets far ahead, and a pair
+that is not far ahead bounds the regret to its expert. The named algorithms are faster ways to
+compute the same sums.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..core.arrays import Floats, as_count, as_floats, require_within
+from ..core.errors import InputError
+from ..core.jit import Callback, call_back
+from ..core.lanes import inside, lanes, largest, maximum, muladd, where
+from ..core.numerics import exp
+from ..core.priors.finite import ABSENT
+from ..core.rates import RateGrid, log_masses_of
+from ..core.surrogates import CoinSurrogate, PairSurrogate, ProdSurrogate, SquintSurrogate
+from .base import MOST_EXPERTS, Rivals, UnitLossLearner, as_prior
+
+
+class Pairs(NamedTuple):
+    """`gains[i, k]` is minus the total surrogate loss of rate i with expert k."""
+
+    prior: Floats
+    regrets: Floats
+    gains: Floats
+    grid: RateGrid
+    surrogate: PairSurrogate
+
+    @classmethod
+    def of(cls, prior: Floats, grid: RateGrid, surrogate: PairSurrogate) -> Self:
+        as_count(len(prior) * len(grid.rates), "The number of pairs", most=10 * MOST_EXPERTS)
+        gains = np.zeros((len(grid.rates), len(prior)))
+        return cls(prior.copy(), np.zeros_like(prior), gains, grid, surrogate)
+
+    def weigh(self, weights: Floats) -> None:
+        top = ABSENT
+        for i, log_mass in enumerate(self.grid.log_masses):
+            for k in lanes(weights.size):
+                top = maximum(where(self.prior[k] > 0.0, self.gains[i][k] + log_mass, ABSENT), top)
+        peak = largest(top)
+        for k in lanes(weights.size):
+            mixed = 0.0
+            for i, rate in enumerate(self.grid.rates):
+                mixed = muladd(
+                    rate, exp(self.gains[i][k] + (self.grid.log_masses[i] - peak)), mixed
+                )
+            weights[k] = self.prior[k] * mixed
+
+    def absorb(self, regrets: Floats, factor: float, size: float) -> None:
+        for i, rate in enumerate(self.grid.rates):
+            for expert in range(regrets.size):
+                self.gains[i, expert] -= self.surrogate.loss(rate, factor * regrets[expert])
+        for k in lanes(regrets.size):
+            self.regrets[k] += factor * regrets[k]
+
+    def admit(self, seen: Floats) -> None:
+        pass
+
+    def rescale(self, factor: float) -> None:
+        # By Jensen's inequality, a power below 1 of each pair's weight keeps the potential below 1.
+        for k in lanes(self.regrets.size):
+            self.regrets[k] *= factor
+            for i in range(len(self.gains)):
+                self.gains[i][k] *= factor
+
+    def restart(self) -> None:
+        self.rescale(0.0)
+
+    def log_potential(self, prior: Floats) -> Floats:
+        with np.errstate(divide="ignore"):
+            logs = self.gains + self.grid.log_masses[..., None] + np.log(prior)[..., None, :]
+        total: Floats = np.logaddexp.reduce(np.logaddexp.reduce(logs, axis=-1), axis=-1)
+        return total
+
+    def bound(self, rivals: Rivals) -> Floats:
+        # gain ≤ KL - ln γ + ln Φ for every rate, and gain is ηR less what the surrogate gave away.
+        rates, log_masses = self.grid.rates[..., None], self.grid.log_masses[..., None]
+        given_away = rivals.average(rates * self.regrets[..., None, :] - self.gains)
+        price = rivals.divergence() + np.maximum(self.log_potential(rivals.prior), 0.0)[..., None]
+        bounds: Floats = (given_away + price[..., None, :] - log_masses) / rates
+        return bounds.min(axis=-2)  # type: ignore[no-any-return]
+
+
+class OwnRates(NamedTuple):
+    """Each expert first settles on one rate, its posterior mean cut off at 0, and stakes that."""
+
+    pairs: Pairs
+    stakes: Floats
+    log_wealth: Floats
+
+    def weigh(self, weights: Floats) -> None:
+        gains, grid = self.pairs.gains, self.pairs.grid
+        for k in lanes(weights.size):
+            top, mass, mean = ABSENT, 0.0, 0.0
+            for i, log_mass in enumerate(grid.log_masses):
+                top = maximum(gains[i][k] + log_mass, top)
+            for i, rate in enumerate(grid.rates):
+                posterior = exp(gains[i][k] + grid.log_masses[i] - top)
+                mass, mean = mass + posterior, muladd(rate, posterior, mean)
+            # A symmetric prior's mean is 0 but for rounding, which must not pass for a stake.
+            self.stakes[k] = where(inside(k) & (mean > 1e-14 * mass), mean / mass, 0.0)
+            weights[k] = self.pairs.prior[k] * exp(self.log_wealth[k]) * self.stakes[k]
+
+    def absorb(self, regrets: Floats, factor: float, size: float) -> None:
+        for expert, stake in enumerate(self.stakes):
+            self.log_wealth[expert] += math.log1p(stake * factor * regrets[expert])
+        self.pairs.absorb(regrets, factor, size)
+
+    def admit(self, seen: Floats) -> None:
+        pass
+
+    def log_potential(self, prior: Floats) -> Floats:
+        return np.asarray(np.log(prior @ np.exp(self.log_wealth)))
+
+    def bound(self, rivals: Rivals) -> Floats:
+        # Wealth is at most exp(KL). It trails the best single rate's by a measured amount.
+        rates = self.pairs.grid.rates[self.pairs.grid.rates > 0, None]
+        given_away = np.abs(rivals.average(rates * self.pairs.regrets - self.log_wealth))
+        return ((given_away + rivals.divergence()) / rates).min(axis=0)  # type: ignore[no-any-return]
+
+
+class _CalledSurrogate(NamedTuple):
+    function: Callback
+
+    def loss(self, rate: float, regret: float) -> float:
+        return call_back(self.function, rate, regret)
+
+
+_SURROGATES: dict[str, tuple[PairSurrogate, float]] = {  # With the largest rate that each allows.
+    "prod": (ProdSurrogate(), 0.5),
+    "squint": (SquintSurrogate(), 0.5),
+    "coin": (CoinSurrogate(), 1 - 1e-15),
+}
+
+
+class RateMixture(UnitLossLearner):
+    """Exponential Weights over pairs of a rate and an expert, with a surrogate of your choice.
+
+    `surrogate` is `"prod"`, `"squint"`, `"coin"`, a function `(rate, regret) -> loss`, or a
+    NamedTuple with such a method `loss`, which is compiled. The prior on rates puts `masses` on
+    `rates`; the default is `RateGrid.halving()`. With `own_rates`, rates may be negative too, and each
+    expert stakes the mean of its own posterior: that is coin betting, given a Beta prior.
+
+    The certificate holds for any surrogate, because it charges any growth of the potential.
+
+    >>> learner = RateMixture(2, lambda rate, r: (rate * r) ** 2 - rate * r, rates=[0.5, 0.25])
+    >>> learner.update([0.0, 1.0])
+    >>> learner.predict().round(4), learner.potential < 1
+    (array([0.602, 0.398]), True)
+    """
+
+    def __init__(
+        self,
+        k: int,
+        surrogate: str | PairSurrogate | Callable[[float, float], float] = "prod",
+        rates: ArrayLike | None = None,
+        masses: ArrayLike | None = None,
+        prior: ArrayLike | None = None,
+        own_rates: bool = False,
+    ) -> None:
+        prior, (surrogate, highest) = as_prior(k, prior), _as_surrogate(surrogate)
+        grid = RateGrid.halving()
+        if rates is not None or masses is not None:
+            points = grid.rates if rates is None else as_floats(rates, "rates", (None,)).copy()
+            require_within(points, "rates", -highest if own_rates else 1e-100, highest)
+            if not (points > 0).any():
+                raise InputError("rates must include a positive rate.")
+            grid = RateGrid(points, log_masses_of(masses, len(points)))
+        pairs = Pairs.of(prior, grid, surrogate)
+        zeros = np.zeros_like(prior), np.zeros_like(prior)
+        self._pairs, self._mixture = pairs, OwnRates(pairs, *zeros) if own_rates else pairs
+        super().__init__(self._mixture, prior)
+
+    @property
+    def potential(self) -> float:
+        """The total mass of the unnormalised posterior. It starts at 1."""
+        return float(np.exp(self._mixture.log_potential(self.prior)))
+
+    def mix_regret(self, comparator: ArrayLike) -> float:
+        """Return the mix loss less the surrogate loss of a distribution over pairs, rates x experts.
+
+        Exponential Weights keeps this below that distribution's KL divergence from the prior.
+        """
+        posterior = as_floats(comparator, "the comparator", self._pairs.gains.shape)
+        return float((posterior * self._pairs.gains).sum() - self._pairs.log_potential(self.prior))
+
+
+def _as_surrogate(
+    choice: str | PairSurrogate | Callable[[float, float], float],
+) -> tuple[PairSurrogate, float]:
+    if isinstance(choice, str) and choice in _SURROGATES:
+        return _SURROGATES[choice]
+    if isinstance(choice, tuple) and hasattr(choice, "loss"):
+        return choice, 1 - 1e-15
+    if callable(choice):
+        return _CalledSurrogate(Callback(choice)), 1 - 1e-15
+    raise InputError(f"Unknown surrogate {choice!r}. Give {', '.join(_SURROGATES)} or a function.")

@@ -1,0 +1,92 @@
+"""Regrets of unknown size: measure them in units of the largest so far.
+
+An algorithm that takes any range only needs its units changed, which `UnitFree` does. One that needs
+|r| ≤ 1 has already acted when a larger regret arrives, so `Clipped` cuts that regret down to the old
+unit and charges the excess to the certificate. Around Squint this is Squint+L (Mhammedi, Koolen and
+van Erven, "Lipschitz adaptivity with multiple learning rates in online learning").
+"""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from ..core.arrays import Floats
+from ..core.kernels import Scalars
+from ..core.lanes import lanes, muladd
+from .base import Rescalable, Restartable, Rivals, per_rival
+
+_NOTHING = 1e-300  # A regret below this has no finite inverse to speak of.
+
+
+class Unit(Scalars):
+    size: float = _NOTHING
+    inverse: float = 0.0
+    at_restart: float = 0.0
+    used: float = 0.0  # Σ (each round's largest regret)/(the unit then)
+
+
+class UnitFree(NamedTuple):
+    inner: Rescalable
+    unit: Unit
+
+    @classmethod
+    def of(cls, inner: Rescalable) -> Self:
+        return cls(inner, Unit())
+
+    def weigh(self, weights: Floats) -> None:
+        self.inner.weigh(weights)
+
+    def absorb(self, regrets: Floats, factor: float, size: float) -> None:
+        unit = self.unit
+        if size > unit.size:
+            if unit.inverse > 0.0:
+                self.inner.rescale(max(unit.size / size, _NOTHING))
+            unit.size, unit.inverse = size, 1.0 / size
+        if unit.inverse > 0.0:
+            self.inner.absorb(regrets, factor * unit.inverse, size * unit.inverse)
+
+    def admit(self, seen: Floats) -> None:
+        self.inner.admit(seen)
+
+    def bound(self, rivals: Rivals) -> Floats:
+        return per_rival(self.unit.size) * self.inner.bound(rivals)
+
+
+class Clipped(NamedTuple):
+    inner: Restartable
+    unit: Unit
+    closed: Floats  # The clipped regrets from before the last restart.
+
+    @classmethod
+    def of(cls, inner: Restartable) -> Self:
+        return cls(inner, Unit(), np.zeros_like(inner.regrets))
+
+    def weigh(self, weights: Floats) -> None:
+        self.inner.weigh(weights)
+
+    def absorb(self, regrets: Floats, factor: float, size: float) -> None:
+        unit, old = self.unit, self.unit.size
+        if size > old:
+            unit.size, unit.inverse = size, 1.0 / size
+        unit.used += size * unit.inverse
+        if unit.at_restart == 0.0:  # The first regret only sets the unit.
+            unit.at_restart = size if size > old else 0.0
+            return
+        # Dividing by the new unit is the same as clipping to the old one and dividing by that.
+        self.inner.absorb(regrets, factor * unit.inverse, size * unit.inverse)
+        if size > old:
+            self.inner.rescale(old / size)
+            # The certificate pays for how far the unit has grown. Start again when that is too far.
+            if size > unit.at_restart * unit.used:
+                for k in lanes(regrets.size):
+                    self.closed[k] = muladd(size, self.inner.regrets[k], self.closed[k])
+                self.inner.restart()
+                unit.at_restart = size
+
+    def admit(self, seen: Floats) -> None:
+        self.inner.admit(seen)
+
+    def bound(self, rivals: Rivals) -> Floats:
+        # A clipped round loses at most the unit's growth in it, and those add up to one unit.
+        current = per_rival(self.unit.size) * (self.inner.bound(rivals) + 1.0)
+        return current + np.maximum(rivals.average(self.closed), 0.0)

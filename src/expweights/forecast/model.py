@@ -1,0 +1,248 @@
+"""A learner for each group of rows, run through the event loop on all cores."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ..core.arrays import Floats, Ints, as_count, require_within
+from ..core.jit import bind, calls_python
+from ..core.kernels import Stack, copy_state, state_of, with_own_scratch
+from ..experts.base import as_masses
+from .loop import ACCEPTED, FIRST_LESSON, FIRST_ROW, STOP_LESSON, STOP_ROW, Group, Table, walk
+from .losses import LossChoice, as_task
+from .refusals import BadValueError, diagnose
+from .rounds import Played, Rounds
+from .rule import Setting
+from .rules import DEFAULT_RULE, RuleChoice, as_rule, build
+
+MOST_STATE = 2**32
+"""The most numbers that a model may keep, over all its groups: 32 GB."""
+
+VALUES_PER_CALL = 2**21
+"""Compiled code returns after about this many forecasts, for progress and for Ctrl-C."""
+
+Progress = Callable[[int], None]
+"""Told how many more rows are done. It may be called from any thread."""
+
+
+class Model:
+    """All that has been learned: a rule's state for each group, with its regret and certificate."""
+
+    def __init__(
+        self,
+        rule: RuleChoice = DEFAULT_RULE,
+        loss: LossChoice = None,
+        *,
+        forecasters: int,
+        levels: ArrayLike | None = None,
+        classes: int | Sequence[object] | None = None,
+        groups: int = 1,
+        series: int = 1,
+        horizons: int = 1,
+        pooled: bool = False,
+        prior: ArrayLike | None = None,
+    ) -> None:
+        self.rule = as_rule(rule)
+        self.task, self.loss_name = as_task(loss, levels, classes)
+        masses = as_masses(as_count(forecasters, "The number of forecasters"), prior)
+        self._prior_unit = masses.max()
+        self.setting = Setting(
+            self.task, masses / self._prior_unit, prior is not None, pooled, series, horizons
+        )
+        self.groups = self._fresh_groups(self.setting, groups)
+
+    @property
+    def rule_name(self) -> str:
+        if isinstance(self.rule, str):
+            return self.rule
+        return getattr(self.rule.make, "__name__", "custom").replace("<lambda>", "custom")
+
+    @property
+    def forecasters(self) -> int:
+        return len(self.setting.prior)
+
+    def _fresh_groups(self, setting: Setting, count: int) -> Stack[Group]:
+        group = Group.of(build(self.rule, setting), setting)
+        size = count * sum(piece.size for _, piece in state_of(group))
+        as_count(size, "The size of the state for so many groups and forecasters", 0, MOST_STATE)
+        return Stack.of(group, count)
+
+    def grow(
+        self,
+        *,
+        forecasters: int = 0,
+        groups: int = 0,
+        series: int = 0,
+        horizons: int = 0,
+        prior: ArrayLike | None = None,
+    ) -> None:
+        """Make room for at least so many of each. `prior` covers old and new forecasters alike."""
+        old = self.setting
+        masses = np.pad(old.prior, (0, max(forecasters - self.forecasters, 0)), constant_values=1.0)
+        if prior is not None:
+            masses = as_masses(len(masses), prior) / self._prior_unit
+        setting = replace(
+            old, prior=masses, series=max(series, old.series), horizons=max(horizons, old.horizons)
+        )
+        grown = self._fresh_groups(setting, max(groups, len(self.groups)))
+        copy_state(self.groups, grown)
+        grown.members.status.is_ready = 0.0
+        self.setting, self.groups = setting, grown
+
+    def blank(self, rows: int, keep_weights: bool = False, memos: int | None = None) -> Played:
+        """Return room for what is said of so many rows, by default with a memo for each."""
+        outputs, kept = self.task.outputs, rows if keep_weights else 0
+        return Played(
+            np.empty((rows, outputs)),
+            np.empty((kept, outputs, self.forecasters)),
+            np.empty((kept, outputs)),
+            np.zeros(
+                (max(rows if memos is None else memos, 1), self.groups.members.rule.memo_width())
+            ),
+        )
+
+    def run(
+        self, rounds: Rounds, keep_weights: bool = False, progress: Progress | None = None
+    ) -> Played:
+        """Forecast every row in its turn, and learn every outcome. An error leaves the model spoilt."""
+        starts = rounds.group_starts
+        spans = np.column_stack([np.arange(len(starts) - 1), *[starts[:-1], starts[1:]] * 2])
+        longest = int(np.diff(starts).max(initial=1))
+        played = self.blank(len(rounds), keep_weights, memos=1 << (longest - 1).bit_length())
+        self.run_spans(rounds, rounds.learning_order(), spans, played, progress)
+        return played
+
+    def forecast(self, rounds: Rounds, keep_weights: bool = False) -> Played:
+        """Forecast every row from all that has been learned, and learn nothing."""
+        return self.run(replace(rounds, outcomes=np.full(len(rounds), np.nan)), keep_weights)
+
+    def run_spans(
+        self,
+        rounds: Rounds,
+        order: Ints,
+        spans: Ints,
+        played: Played,
+        progress: Progress | None = None,
+    ) -> None:
+        """Run some of the events, as `loop.walk` describes them, with one span for each group.
+
+        `played` must hold the predictions and memos of any earlier rows that are now to be learned.
+        """
+        table, spans = Table.of(rounds, order), spans.astype(np.int64)
+        self._check(table, spans)
+        rows_per_call = max(VALUES_PER_CALL // max(table.forecasts[:1].size, 16), 1)
+        jobs = list(
+            _jobs(table, spans[(spans[:, 1::2] < spans[:, 2::2]).any(axis=1)], rows_per_call)
+        )
+        threads = 1 if calls_python((self.groups, self.task)) else min(_cores(), len(jobs))
+
+        def work(job: list[Ints]) -> None:
+            groups, own = self.groups, played
+            if threads > 1:
+                groups = with_own_scratch(groups)
+                if len(played.memos) < len(rounds):
+                    own = played._replace(memos=np.zeros_like(played.memos))
+            for call in job:
+                refused = bind(walk, groups, self.task, table, own, call)()
+                if refused != ACCEPTED:
+                    raise self.refusal(table, refused)
+                if progress is not None:
+                    progress(int((call[:, STOP_ROW] - call[:, FIRST_ROW]).sum()))
+
+        if threads <= 1:
+            for job in jobs:
+                work(job)
+            return
+        work(jobs[0])  # Any compiling happens here, once.
+        pool = ThreadPoolExecutor(threads)
+        try:
+            list(pool.map(work, jobs[1:]))
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def refusal(self, table: Table, row: int) -> BadValueError:
+        """Return the error for a row that the loop refused."""
+        error = diagnose(self.task, row, table.forecasts[row], table.outcomes[row])
+        assert error is not None
+        return error
+
+    def _check(self, table: Table, spans: Ints) -> None:
+        """Compiled code checks no index, so a mistake in a layer above must stop here."""
+        rows, setting = len(table.outcomes), self.setting
+        assert table.forecasts.shape == (rows, self.task.outputs, self.forecasters)
+        assert table.confidence.shape in ((rows, 0), (rows, self.forecasters))
+        assert len(table.issued) == len(table.known) == len(table.order) == rows
+        assert spans[:, 0].max(initial=-1) < len(self.groups)
+        assert spans[:, 1:].max(initial=0) <= rows
+        for indices, count in ((table.series, setting.series), (table.horizon, setting.horizons)):
+            assert len(indices) == 0 or (
+                len(indices) == rows and 0 <= indices.min() <= indices.max() < count
+            )
+        assert (table.known > table.issued).all(), "a row may not learn from its own outcome"
+        require_within(table.confidence, "confidence", 0.0, 1.0)
+
+    def regret(self, mixture: Floats | None = None) -> Floats:
+        """Return, for each group, our loss less each forecaster's on the rows that it answered.
+
+        Rows count by confidence and, in a pool, by their series' scale. With a `mixture`, return the
+        average under it.
+        """
+        regrets = self.groups.members.regrets
+        return regrets.copy() if mixture is None else regrets @ mixture[:, None]
+
+    def bound(self, mixture: Floats | None = None) -> Floats:
+        """Return the certificates for `regret(mixture)`. They are infinite where there is none."""
+        members = self.groups.members
+        if not self.task.certifiable:
+            return np.full_like(self.regret(mixture), np.inf)
+        with np.errstate(all="ignore"):
+            bounds = members.rule.bound(mixture)
+        return np.where(np.isnan(bounds), np.inf, bounds)
+
+    def seen(self) -> NDArray[np.bool]:
+        """Tell, for each group, which forecasters have been scored."""
+        return self.groups.members.roster.seen > 0
+
+    def lessons(self) -> Ints:
+        """Return how many outcomes each group has learned from."""
+        return np.asarray(self.groups.members.status.lessons, dtype=np.int64)
+
+    def next_weights(self) -> Floats:
+        """Return groups x outputs x forecasters: the weights if all those seen next answer alike."""
+        count, task, seen = len(self.groups), self.task, self.seen()
+        said = np.asarray(self.groups.members.status.last_outcome)
+        if task.probabilities:
+            said = np.full(count, 1 / max(task.outputs, 2))
+        row = np.where(seen | ~seen.any(axis=1, keepdims=True), said[:, None], np.nan)
+        moments = np.zeros(count, dtype=np.int64)
+        forecasts = np.repeat(row[:, None], task.outputs, axis=1)
+        rounds = Rounds(forecasts, said, moments, moments + 1, np.arange(count + 1))
+        return self.forecast(rounds, keep_weights=True).weights
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _jobs(table: Table, spans: Ints, rows_per_call: int) -> Iterator[list[Ints]]:
+    """Yield lists of calls. Lists may run side by side, and each call is an array of spans."""
+    done = np.cumsum(spans[:, STOP_ROW] - spans[:, FIRST_ROW])
+    is_long = np.diff(done, prepend=0) > rows_per_call
+    starts_job = (np.diff(done // rows_per_call, prepend=-1) > 0) | is_long | np.roll(is_long, 1)
+    for first, stop in pairwise([*np.flatnonzero(starts_job), len(spans)]):
+        yield _cut(table, spans[first], rows_per_call) if is_long[first] else [spans[first:stop]]
+
+
+def _cut(table: Table, span: Ints, rows_per_call: int) -> list[Ints]:
+    rows = np.arange(span[FIRST_ROW] + rows_per_call, span[STOP_ROW], rows_per_call)
+    known = table.known[table.order[span[FIRST_LESSON] : span[STOP_LESSON]]]
+    lessons = span[FIRST_LESSON] + np.searchsorted(known, table.issued[rows], side="right")
+    pieces = np.tile(span, (len(rows) + 1, 1))
+    pieces[1:, FIRST_ROW] = pieces[:-1, STOP_ROW] = rows
+    pieces[1:, FIRST_LESSON] = pieces[:-1, STOP_LESSON] = lessons
+    return [piece[None] for piece in pieces]

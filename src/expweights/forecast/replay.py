@@ -1,0 +1,151 @@
+"""Combine the forecasts in an array, row by row, as if they had arrived in that order."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ..core.arrays import Floats, as_count, as_distribution, as_floats, as_numbers, require_within
+from ..core.errors import InputError
+from ..core.jit import bind
+from .classes import class_indices
+from .loop import ACCEPTED, Table, walk
+from .losses import LossChoice
+from .model import Model
+from .refusals import BadValueError
+from .rounds import Played, Rounds
+from .rules import DEFAULT_RULE, RuleChoice
+
+_WINDOW_ROWS, _WINDOW_VALUES = 2**15, 2**22
+
+
+@dataclass(frozen=True, eq=False)
+class Replay:
+    """What `replay` did. With `levels` or `classes`, arrays have an axis for those after the rows."""
+
+    predictions: Floats
+    """One for each row; NaN where nobody gave a forecast."""
+
+    weights: Floats | None
+    """Rows x forecasters, unless they were dropped. A sleeper's weight is 0."""
+
+    offsets: Floats | None
+    """Each prediction is its weights times the row's forecasts, plus its offset."""
+
+    model: Model = field(repr=False)
+
+    @property
+    def next_weights(self) -> Floats:
+        """The weights after the last outcome, if every forecaster seen answers."""
+        weights: Floats = self.model.next_weights()[0]
+        return weights if self.predictions.ndim > 1 else weights[0]
+
+    def regret(self, comparator: ArrayLike) -> float:
+        """Return our loss less a forecaster's, on the rows that it answered.
+
+        The comparator is a distribution over the forecasters, and averages their regrets:
+        `np.eye(k)[i]` is forecaster i alone.
+        """
+        return float(self.model.regret(self._mixture(comparator))[0, 0])
+
+    def bound(self, comparator: ArrayLike) -> float:
+        """Return the certificate for `regret(comparator)`; infinite if the run has none."""
+        return float(self.model.bound(self._mixture(comparator))[0, 0])
+
+    def _mixture(self, comparator: ArrayLike) -> Floats:
+        return as_distribution(comparator, "the comparator", self.model.forecasters)
+
+
+def replay(
+    X: ArrayLike,
+    y: ArrayLike,
+    rule: RuleChoice = DEFAULT_RULE,
+    loss: LossChoice = None,
+    keep_weights: bool = True,
+    *,
+    delay: int = 0,
+    block: int = 1,
+    prior: ArrayLike | None = None,
+    confidence: ArrayLike | None = None,
+    levels: ArrayLike | None = None,
+    classes: Sequence[object] | None = None,
+) -> Replay:
+    """Combine each row of `X`, having learned only from the outcomes `y` of earlier rows.
+
+    `X` is rows x forecasters, with NaN for no forecast; with `levels` or `classes` it is rows x
+    outputs x forecasters. A NaN outcome teaches nothing. Each `block` of rows is forecast together,
+    and learns from all earlier blocks but the latest `delay`. `prior` has a mass for each forecaster,
+    and `confidence`, rows x forecasters in [0, 1], says how far each forecast counts.
+
+    >>> run = replay([[1.0, 5.0]] * 40, [2.0] * 40, rule="squint")
+    >>> run.predictions[[0, -1]].round(1), run.regret([1, 0]) <= run.bound([1, 0])
+    (array([3., 2.]), True)
+    """
+    has_outputs = levels is not None or classes is not None
+    forecasts = as_numbers(X, "X")
+    if forecasts.ndim != 2 + has_outputs or forecasts.shape[-1] == 0:
+        axes = "rows x outputs x forecasters" if has_outputs else "rows x forecasters"
+        raise InputError(f"X must be {axes}, but has the shape {forecasts.shape}.")
+    forecasts = forecasts if has_outputs else forecasts[:, None]
+    rows, outputs, forecasters = forecasts.shape
+    model = Model(rule, loss, forecasters=forecasters, levels=levels, classes=classes, prior=prior)
+    if outputs != model.task.outputs:
+        raise InputError(f"X must have its {model.task.outputs} outputs on axis 1, not {outputs}.")
+    outcomes = as_numbers(y, "y") if classes is None else class_indices(y, classes)
+    if outcomes.shape != (rows,):
+        raise InputError(f"y must hold one outcome for each of {rows} rows, not {outcomes.shape}.")
+    if confidence is not None:
+        confidence = as_floats(confidence, "confidence", (rows, forecasters))
+        require_within(confidence, "confidence", 0.0, 1.0)
+    block = min(as_count(block, "block"), max(rows, 1))
+    delay = min(as_count(delay, "delay", least=0), rows // block + 1)
+
+    played = model.blank(rows, keep_weights, memos=1)
+    _run_in_windows(model, forecasts, outcomes, confidence, played, block, delay)
+    predictions, weights, offsets = (part if has_outputs else part[:, 0] for part in played[:3])
+    if not keep_weights:
+        return Replay(predictions, None, None, model)
+    return Replay(predictions, weights, offsets, model)
+
+
+def _run_in_windows(
+    model: Model,
+    forecasts: NDArray[Any],
+    outcomes: NDArray[Any],
+    confidence: Floats | None,
+    played: Played,
+    block: int,
+    delay: int,
+) -> None:
+    """Run a stretch of rows at a time, so that neither timing nor conversion needs room for all."""
+    rows, waiting = len(outcomes), delay * block
+    wanted = max(min(_WINDOW_ROWS, _WINDOW_VALUES // max(forecasts[:1].size, 1)), waiting, 1)
+    stride = -(-wanted // block) * block
+    order = np.arange(min(waiting + stride, rows))
+    issued = order // block
+    known, memos = issued + (delay + 1), model.blank(0, memos=len(order)).memos
+    for first in range(0, rows, stride):
+        start, stop = max(first - waiting, 0), min(first + stride, rows)
+        size, window = stop - start, slice(start, stop)
+        learned = size if stop == rows else size - waiting
+        given = None if confidence is None else confidence[window]
+        rounds = Rounds(
+            forecasts[window],
+            outcomes[window],
+            issued,
+            known,
+            np.array([0, size]),
+            confidence=given,
+        )
+        table = Table.of(rounds, order)
+        part = Played(
+            played.predictions[window], played.weights[window], played.offsets[window], memos
+        )
+        span = np.array([[0, first - start, size, 0, learned]])
+        refused = bind(walk, model.groups, model.task, table, part, span)()
+        if refused != ACCEPTED:
+            error = model.refusal(table, refused)
+            raise BadValueError(error.problem, start + refused, error.forecaster, error.output)
+        memos[: size - learned] = memos[learned:size]

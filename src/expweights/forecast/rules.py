@@ -1,0 +1,69 @@
+"""The named rules, each a recipe from a `Setting` to a kernel."""
+
+from collections.abc import Callable
+
+from ..core.arrays import Floats
+from ..core.errors import InputError
+from ..core.rates import RateGrid
+from ..core.surrogates import ProdSurrogate
+from ..experts.base import Weigher
+from ..experts.boa import BOAWeigher
+from ..experts.coin_betting import CoinWeigher
+from ..experts.fixed_share import ShareWeigher
+from ..experts.hedge import FromGaps, HedgeWeigher, WorstCase
+from ..experts.hosting import Host, MakeLearner
+from ..experts.mlpol import PolyWeigher
+from ..experts.reduction import Pairs
+from ..experts.scaling import Clipped, UnitFree
+from ..experts.squint import SquintWeigher
+from .aggregating import Aggregating
+from .baselines import Median, PriorWeigher
+from .blend import Blend, fallback_weights
+from .rule import Rule, Setting
+
+RuleChoice = str | MakeLearner
+Recipe = Callable[[Setting], Rule]
+
+DEFAULT_RULE = "squint"
+
+
+def _blend(weigher: Callable[[Floats], Weigher]) -> Recipe:
+    return lambda setting: Blend.of(weigher(setting.prior), setting.prior)
+
+
+RULES: dict[str, Recipe] = {
+    "squint": _blend(lambda prior: Clipped.of(SquintWeigher.of(prior))),
+    "iprod": _blend(lambda prior: Clipped.of(Pairs.of(prior, RateGrid.halving(), ProdSurrogate()))),
+    "coin-betting": _blend(lambda prior: Clipped.of(CoinWeigher.of(prior))),
+    "hedge": _blend(
+        lambda prior: UnitFree.of(HedgeWeigher.of(prior, WorstCase(), exact_gaps=False))
+    ),
+    "adahedge": _blend(lambda prior: UnitFree.of(HedgeWeigher.of(prior, FromGaps()))),
+    "fixed-share": _blend(lambda prior: UnitFree.of(ShareWeigher.of(prior))),
+    "mlpol": _blend(lambda prior: UnitFree.of(PolyWeigher.of(prior))),
+    "boa": _blend(lambda prior: UnitFree.of(BOAWeigher.of(prior))),
+    "bayes": lambda setting: Aggregating.of(setting, "bayes"),
+    "aggregating": lambda setting: Aggregating.of(setting, "aggregating"),
+    "mean": _blend(lambda prior: PriorWeigher(prior.copy())),
+    "median": lambda setting: Median(setting.prior.copy(), fallback_weights(setting.prior)),
+}
+
+
+def as_rule(choice: RuleChoice) -> str | Host:
+    """Return a known rule's name, or a host for the user's own learners."""
+    if callable(choice):
+        return Host(choice)
+    if hasattr(choice, "predict"):
+        raise InputError("rule takes a function from k to a learner, as lambda k: ew.Hedge(k).")
+    name = str(choice).strip().lower().replace("_", "-")
+    if name not in RULES:
+        raise InputError(f"Unknown rule {choice!r}. Choose from {', '.join(RULES)}.")
+    return name
+
+
+def build(rule: str | Host, setting: Setting) -> Rule:
+    if isinstance(rule, str):
+        return RULES[rule](setting)
+    if setting.has_prior:
+        raise InputError("Your own learner keeps its own prior; pass it there, not as prior=.")
+    return Blend.of(Clipped.of(rule.weigher(len(setting.prior))), setting.prior)

@@ -5,6 +5,8 @@ from .core.domains import Orthant as Orthant
 from .core.domains import Polytope as Polytope
 from .core.domains import Reals as Reals
 from .core.domains import Simplex as Simplex
+from .combining import Result as Result
+from .combining import combine as combine
 from .core.errors import ConvergenceError as ConvergenceError
 from .core.errors import InputError as InputError
 from .core.learner import Learner as Learner

@@ -1,0 +1,173 @@
+"""The `expweights` command. Everything heavy is imported late, so that `--help` is quick."""
+
+import json
+import sys
+import warnings
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from .core.errors import ConvergenceError, InputError
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+def _option(name: str, metavar: str | None, text: str) -> Any:
+    return typer.Option(name, metavar=metavar, help=text, show_default=False)
+
+
+Files = Annotated[
+    list[Path],
+    typer.Argument(
+        metavar="FILE...", help="CSV, TSV, Parquet or xlsx files, a hub's folder, or - for stdin."
+    ),
+]
+Out = Annotated[
+    Path | None, _option("--out", "FILE", "Write the forecasts: .csv, .tsv, .parquet, or -.")
+]
+Rule = Annotated[
+    str | None,
+    _option("--rule", "NAME", "auto (the default), squint, mlpol, boa, mean, median, ..."),
+]
+Loss = Annotated[
+    str | None,
+    _option("--loss", "NAME", "square, absolute, percentage, pinball:0.9, log or brier."),
+]
+Name = Annotated[str | None, _option("--name", "NAME", "The name of the combined forecast.")]
+Json = Annotated[bool, _option("--json", None, "Print the summary as JSON.")]
+Target = Annotated[str | None, _option("--target", "COL", "The outcome, if it is not 'y'.")]
+Time = Annotated[str | None, _option("--time", "COL", "The time that each row forecasts.")]
+Id = Annotated[list[str] | None, _option("--id", "COLS", "The columns that tell series apart.")]
+Models = Annotated[list[str] | None, _option("--models", "NAMES", "Combine only these.")]
+Exclude = Annotated[
+    list[str] | None, _option("--exclude", "NAMES", "Leave out these columns or forecasters.")
+]
+Truth = Annotated[Path | None, _option("--truth", "FILE", "The outcomes, in a file of their own.")]
+Delay = Annotated[int | None, _option("--delay", "N", "The latest N outcomes are still unknown.")]
+Issued = Annotated[str | None, _option("--issued", "COL", "When each row was forecast.")]
+IssuedAt = Annotated[
+    str | None, _option("--issued-at", "HH:MM", "Forecasts are made at this hour the day before.")
+]
+Known = Annotated[str | None, _option("--known", "COL", "When each outcome became known.")]
+By = Annotated[
+    list[str] | None,
+    _option("--by", "COLS", "Separate weights by any column, or horizon, hour, weekday or month."),
+]
+Pool = Annotated[
+    bool | None, _option("--pool/--no-pool", None, "Share learning across series, as hubs do.")
+]
+Decimal = Annotated[str | None, _option("--decimal", "MARK", "The decimal mark, if it is unclear.")]
+DayFirst = Annotated[
+    bool | None, _option("--day-first/--month-first", None, "How to read 01/02/2024, if unclear.")
+]
+Apply = Annotated[
+    Path | None,
+    _option("--apply", "FILE", "Then combine these new forecasts, and write them to --out."),
+]
+
+
+@app.callback()
+def expweights() -> None:
+    """Combine several forecasts into a better one, with no tuning and no look-ahead."""
+
+
+@app.command()
+def combine(
+    files: Files,
+    out: Out = None,
+    rule: Rule = None,
+    loss: Loss = None,
+    name: Name = None,
+    as_json: Json = False,
+    target: Target = None,
+    time: Time = None,
+    id: Id = None,
+    models: Models = None,
+    exclude: Exclude = None,
+    truth: Truth = None,
+    delay: Delay = None,
+    issued: Issued = None,
+    issued_at: IssuedAt = None,
+    known: Known = None,
+    by: By = None,
+    pool: Pool = None,
+    decimal: Decimal = None,
+    day_first: DayFirst = None,
+    apply: Apply = None,
+) -> None:
+    """Combine the forecasts in a table, and say whether it helped."""
+    from . import combining
+    from .forecast.rules import DEFAULT_RULE
+    from .report.summary import summary_data
+    from .tables.writing import check_destination, write_table
+
+    if apply is not None and out is None:
+        out = Path("-")
+    if out is not None:
+        check_destination(out)
+    result = combining.combine(
+        files,
+        rule=DEFAULT_RULE if rule is None else rule,
+        loss=loss,
+        name=name,
+        target=target,
+        time=time,
+        id=_joined(id),
+        models=_joined(models),
+        exclude=_joined(exclude),
+        truth=truth,
+        delay=delay,
+        issued=issued,
+        issued_at=issued_at,
+        known=known,
+        by=_joined(by),
+        pool=pool,
+        decimal=decimal,
+        day_first=day_first,
+        progress=True,
+    )
+    forecasts = result.forecasts if apply is None else result.apply(apply)
+    summary = json.dumps(summary_data(result.run), indent=2) if as_json else str(result)
+    if out is not None:
+        sources = [*files, truth] if apply is None else [apply, *files, truth]
+        _refuse_to_overwrite(
+            out, sources, result.layout.keeps_rows and (bool(apply) or len(files) == 1)
+        )
+        write_table(forecasts, out)
+    print(summary, file=sys.stderr if out == Path("-") else sys.stdout)
+
+
+def _joined(repeated: list[str] | None) -> str | None:
+    """An option that takes names may be repeated, too."""
+    return ",".join(repeated) if repeated else None
+
+
+def _refuse_to_overwrite(out: Path, inputs: list[Path | None], holds_first: bool) -> None:
+    """The output may replace an input only if it holds all of that input."""
+    for path in inputs[holds_first:]:
+        if path is not None and out.exists() and path.exists() and out.samefile(path):
+            raise InputError(f"{out}: --out would overwrite this input. Choose another file.")
+
+
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    print(f"Note: {message}", file=sys.stderr)
+
+
+def main() -> None:
+    """Run the command. Bad input ends it with one message and the exit status 2."""
+    for stream in (sys.stdout, sys.stderr):
+        # A name in another script must not fail in a terminal that cannot show it.
+        getattr(stream, "reconfigure", dict)(errors="backslashreplace")
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            app(prog_name="expweights")
+    except (InputError, ConvergenceError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,228 @@
+"""From a sheet to rounds: the one path that every layout takes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from ..core.arrays import Floats, Ints
+from ..forecast.rounds import Rounds
+from .codes import Calendar, joint
+from .keys import Keys
+from .repeats import refuse_duplicates, refuse_repeats
+from .sharing import Places, Sharing
+from .sheet import Layout, Outputs, Sheet
+from .table import Table, counted, listing
+from .times import Moments
+from .timing import Timing, find_timing
+from .truth import Truth, read_truth
+
+# Columns are turned into rows in blocks of about this many cells, which stay in the cache.
+BLOCK_CELLS, LEAST_BLOCK_ROWS = 500_000, 4096
+
+
+@dataclass(frozen=True)
+class Arrangement:
+    """A sheet's rows in the order in which they are played. Every array here is in that order."""
+
+    sheet: Sheet
+    # The sheet's row at each place, or None if the sheet was in order already.
+    order: Ints | None
+    time: Moments
+    timing: Timing
+    sharing: Sharing
+    places: Places
+    # The outcomes that teach, and those that score. They differ if outcomes were revised.
+    outcomes: Floats
+    latest: Floats
+    notes: tuple[str, ...] = ()
+
+    def rounds(self, outputs: Outputs) -> Rounds:
+        group = self.places.group
+        return Rounds(
+            forecasts=self._forecasts(outputs),
+            outcomes=self.outcomes,
+            issued=self.timing.issued,
+            known=self.timing.known,
+            group_starts=np.searchsorted(group, np.arange(group[-1] + 2)),
+            series=self.places.series,
+            horizon=self.places.horizon,
+        )
+
+    def restored(self, values: NDArray[Any]) -> NDArray[Any]:
+        """Values for each row, put back into the sheet's order."""
+        if self.order is None:
+            return values
+        restored = np.empty_like(values)
+        restored[self.order] = values
+        return restored
+
+    def sheet_row(self, place: int) -> int:
+        return place if self.order is None else int(self.order[place])
+
+    def _forecasts(self, outputs: Outputs) -> Floats:
+        rows = len(self.outcomes)
+        pairs = [(name, suffix) for suffix in outputs.suffixes for name in outputs.forecasters]
+        given = self.sheet.forecasts
+        asleep = pl.repeat(
+            None, 0 if given.keys() >= set(pairs) else rows, dtype=pl.Float64, eager=True
+        )
+        frame = pl.DataFrame({str(at): given.get(pair, asleep) for at, pair in enumerate(pairs)})
+        forecasts = np.empty((rows, len(pairs)))
+        places = None if self.order is None else self.restored(np.arange(rows))
+        step = max(BLOCK_CELLS // len(pairs), LEAST_BLOCK_ROWS)
+        for start in range(0, rows, step):
+            block = slice(start, start + step)
+            forecasts[block if places is None else places[block]] = frame[block].to_numpy()
+        return forecasts.reshape(rows, len(outputs.suffixes), len(outputs.forecasters))
+
+
+def arrange(layout: Layout, sheet: Sheet, truth_table: Table | None) -> Arrangement:
+    """Arrange a table to be learned from."""
+    table, roles = sheet.table, layout.roles
+    keys = _keys(table, layout)
+    if roles.outcome is not None and roles.outcome in table:
+        # A copy, since the user may go on to change the frame that holds them.
+        outcomes = layout.outcomes(table, roles.outcome).copy()
+    elif truth_table is not None:
+        outcomes = np.full(len(table), np.nan)
+    elif not layout.keeps_rows:
+        raise table.refusal("a hub's forecasts need outcomes. Pass its target data with --truth.")
+    else:
+        raise table.refusal(
+            f"there is no outcome column 'y' among {listing(table.columns)}. Name the outcome in "
+            "--target. To combine forecasts that have no outcomes yet, pass them in --apply."
+        )
+    truth = None if truth_table is None else read_truth(truth_table, table, keys, layout)
+    timing = find_timing(table, keys, layout, truth.released() if truth else None)
+    sharing = Sharing.of(table, keys, layout)
+    latest, notes = outcomes, []
+    if alike := keys.series.lookalikes():
+        notes.append(f"These were taken as different series: {listing(alike)}.")
+    if truth is not None:
+        latest = _overlaid(outcomes, truth.latest())
+        outcomes = _overlaid(outcomes, _first_usable(truth, timing, keys, layout.pooled))
+        if truth.dated:
+            notes.append("Each outcome was learned as first usable, and scored as last revised.")
+        elif not layout.keeps_rows:
+            notes.append(
+                "Revised outcomes were used: the truth has no 'as_of', so the values known at the "
+                "time may have differed."
+            )
+    return _in_order(layout, sheet, keys, timing, sharing, sharing, outcomes, latest, notes)
+
+
+def arrange_future(layout: Layout, table: Table, learned: Sharing) -> Arrangement:
+    """Arrange a table to be forecast all at once, by a model that was laid out for `learned`."""
+    if absent := [column for column in layout.needs() if column not in table]:
+        raise table.refusal(f"it lacks {listing(absent)}, which the learned table had. Add it.")
+    sheet = layout.read(table)
+    if not sheet.forecasts:
+        raise table.refusal(f"it has none of {listing(layout.outputs[0].forecasters)}.")
+    table, rows = sheet.table, len(sheet.table)
+    keys = _keys(table, layout)
+    now = Timing(np.zeros(rows, np.int64), np.ones(rows, np.int64), "")
+    unknown = np.full(rows, np.nan)
+    sharing = Sharing.of(table, keys, layout)
+    return _in_order(layout, sheet, keys, now, sharing, learned, unknown, unknown, [])
+
+
+def _keys(table: Table, layout: Layout) -> Keys:
+    keys = Keys.read(table, layout.roles)
+    if layout.timing != "round":
+        for column in layout.roles.series:
+            if (keys.series.labels[column] == "").any():
+                unnamed = (keys.series.labels[column] == "").to_numpy()[keys.series.codes]
+                table.check(unnamed, column, "the series has no name. Fill it in on every row.")
+    return keys
+
+
+def _overlaid(own: Floats, given: Floats) -> Floats:
+    return np.where(np.isnan(given), own, given)
+
+
+def _first_usable(truth: Truth, timing: Timing, keys: Keys, pooled: bool) -> Floats:
+    """Each outcome as it stood at the first issue that may learn from it."""
+    if not truth.dated:
+        return truth.latest()
+    series = keys.series.codes * (not pooled)
+    issues = Calendar.of(series, timing.issued)
+    first = issues.after(series, timing.known - 1)
+    moment = issues.ticks[np.minimum(first, len(issues.ticks) - 1)]
+    return np.where(first < issues.bounds(series)[1], truth.as_of(moment), truth.latest())
+
+
+def _in_order(
+    layout: Layout,
+    sheet: Sheet,
+    keys: Keys,
+    timing: Timing,
+    sharing: Sharing,
+    learned: Sharing,
+    outcomes: Floats,
+    latest: Floats,
+    notes: list[str],
+) -> Arrangement:
+    places = sharing.places(learned)
+    sort_keys = [places.group, timing.issued, keys.series.codes, keys.time.ticks]
+    sort_keys += [factor.codes for factor in (sharing.horizons, keys.by) if factor]
+    if keys.issued is not None:
+        sort_keys.append(keys.issued.ticks)
+    order = None
+    if not _rising(sort_keys):
+        # Most tables have one row to a round, and then the first two keys settle everything.
+        key = joint(*sort_keys[:2])
+        order = np.argsort(key)
+        if not _rising([key[order]]):
+            key = joint(key, *sort_keys[2:])
+            order = np.argsort(key)
+            notes += _settle_ties(layout, sheet, key, order, outcomes)
+    rows = slice(None) if order is None else order
+    return Arrangement(
+        sheet,
+        order,
+        keys.time.take(rows),
+        Timing(timing.issued[rows], timing.known[rows], timing.sentence),
+        sharing.take(rows),
+        places.take(rows),
+        ordered := outcomes[rows],
+        ordered if latest is outcomes else latest[rows],
+        tuple(notes),
+    )
+
+
+def _rising(keys: list[Ints]) -> bool:
+    """Whether rows are in strict order already, as most big tables are."""
+    tied = np.ones(len(keys[0]) - 1, bool)
+    for key in keys:
+        if (tied & (key[1:] < key[:-1])).any():
+            return False
+        tied &= key[1:] == key[:-1]
+        if not tied.any():
+            return True
+    return False
+
+
+def _settle_ties(
+    layout: Layout, sheet: Sheet, key: Ints, order: Ints, outcomes: Floats
+) -> list[str]:
+    """Refuse repeated keys that are mistakes, and put the rest in the order of their values."""
+    same = np.diff(key[order]) == 0
+    if not same.any():
+        return []
+    tied = np.append(same, False) | np.insert(same, 0, False)
+    rows = np.sort(order[tied])
+    table, notes = sheet.table.take(rows), []
+    if layout.timing == "match day":
+        refuse_duplicates(table, key[rows])
+    else:
+        doubtful = () if layout.options.models else sheet.parsed
+        refuse_repeats(table, key[rows], layout.roles, doubtful)
+        notes.append(f"{counted(len(rows), 'row')} share a time, and were forecast together.")
+    values = [sheet.forecasts[pair].gather(rows).to_numpy() for pair in sorted(sheet.forecasts)]
+    order[tied] = rows[np.lexsort([outcomes[rows], *values[::-1], key[rows]])]
+    return notes

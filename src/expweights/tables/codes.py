@@ -1,0 +1,165 @@
+"""Rows as small integers, in an order that does not depend on the order of the table."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from ..core.arrays import Ints
+from .numbers import is_text, labels
+from .table import plain
+
+
+@dataclass(frozen=True)
+class Factor:
+    """A division of the rows, as into series: a code for each row, and a label for each code.
+
+    `labels` has a row per code, in sorted order, and a column of text for each column that makes
+    the division. It has no columns when all the rows are one.
+    """
+
+    codes: Ints
+    labels: pl.DataFrame
+
+    @classmethod
+    def of(cls, columns: Sequence[pl.Series], rows: int) -> Factor:
+        factor = cls(np.zeros(rows, np.int64), pl.DataFrame())
+        for cells in columns:
+            factor = factor.split(_factor(cells))
+        return factor
+
+    @property
+    def size(self) -> int:
+        return max(self.labels.height, 1)
+
+    def names(self) -> list[str]:
+        """A name for each code; "" if all the rows are one."""
+        return [" / ".join(row) for row in self.labels.rows()] if self.labels.width else [""]
+
+    def lookalikes(self) -> list[str]:
+        """Two names that differ only in case or a final full stop, if there are such."""
+        if not self.labels.width:
+            return []
+        name = pl.concat_str(pl.all(), separator=" / ")
+        alike = name.str.to_lowercase().str.strip_suffix(".")
+        names = self.labels.select(name.filter(alike.is_duplicated()).alias("name"))
+        return names.sort(alike, maintain_order=True).to_series().head(2).to_list()
+
+    def take(self, rows: Ints | slice) -> Factor:
+        return Factor(self.codes[rows], self.labels)
+
+    def split(self, other: Factor) -> Factor:
+        """The division that tells apart whatever either of the two does."""
+        if not self.labels.width or not other.labels.width:
+            return self if self.labels.width else other
+        codes = dense(self.codes * other.size + other.codes)
+        row = examples(codes)
+        further = other.labels[other.codes[row]].drop(self.labels.columns, strict=False)
+        return Factor(codes, self.labels[self.codes[row]].hstack(further.get_columns()))
+
+    def codes_in(self, other: Factor) -> Ints:
+        """Each row's code in another table's division, or `other.size` if it is not there."""
+        if not other.labels.width:
+            return np.zeros_like(self.codes)
+        ours, theirs = (factor.labels.rename(plain) for factor in (self, other))
+        found = ours.join(
+            theirs.with_row_index("CODE"), ours.columns, "left", maintain_order="left"
+        )
+        return found["CODE"].cast(pl.Int64).fill_null(other.size).to_numpy()[self.codes]
+
+
+def _factor(cells: pl.Series) -> Factor:
+    """Only the distinct cells are turned into text and sorted."""
+    cells = cells if is_text(cells) or cells.dtype.is_numeric() else labels(cells)
+    runs = cells.rle().struct.unnest()
+    heads = runs["value"].alias(cells.name)
+    distinct = heads.unique()
+    text = labels(distinct).fill_null("")
+    ranks = text.rank("dense").cast(pl.Int64) - 1
+    codes = heads.replace_strict(distinct, ranks, return_dtype=pl.Int64).to_numpy()
+    return Factor(np.repeat(codes, runs["len"].to_numpy()), text.unique().sort().to_frame())
+
+
+def dense(values: Ints) -> Ints:
+    """Each value's rank among the distinct values."""
+    low = values.min()
+    if int(values.max()) - int(low) <= 4 * len(values):
+        shifted = values - low
+        present = np.zeros(shifted.max() + 1, bool)
+        present[shifted] = True
+        ranks: Ints = (np.cumsum(present) - 1)[shifted]
+        return ranks
+    distinct = pl.Series(values).unique().sort().to_numpy()
+    # Searching is quicker than sorting only while the distinct values stay in the cache.
+    if len(distinct) <= 100_000:
+        return np.searchsorted(distinct, values)
+    return np.unique(values, return_inverse=True)[1]
+
+
+def joint(first: Ints, *others: Ints) -> Ints:
+    """One key that sorts, and ties, as the given keys do one after another."""
+
+    def span(values: Ints) -> int:
+        return int(values.max()) - int(values.min()) + 1
+
+    key = first
+    for values in others:
+        width = span(values)
+        if width == 1:
+            continue
+        if span(key) * width >= 2**62:
+            values = dense(values)
+            width = span(values)
+        if span(key) * width >= 2**62:
+            key = dense(key)
+        key = (key - key.min()) * width
+        key += values - values.min()
+    return key
+
+
+def examples(codes: Ints) -> Ints:
+    """The first row that has each code."""
+    rows = np.empty(codes.max() + 1, np.int64)
+    rows[codes[::-1]] = np.arange(len(codes) - 1, -1, -1)
+    return rows
+
+
+def ranks_within(groups: Ints, values: Ints) -> Ints:
+    """Each value's rank among the distinct values of its group, from 0."""
+    codes = dense(joint(groups, values))
+    lowest = np.full(groups.max() + 1, len(codes))
+    np.minimum.at(lowest, groups, codes)
+    return codes - lowest[groups]
+
+
+def repeats(key: Ints) -> NDArray[np.bool_]:
+    """Whether each row shares its key with another."""
+    return pl.Series(key).is_duplicated().to_numpy()
+
+
+@dataclass(frozen=True)
+class Calendar:
+    """The distinct moments of each series, in order, and a row of the table that has each."""
+
+    series: Ints
+    ticks: Ints
+    rows: Ints
+
+    @classmethod
+    def of(cls, series: Ints, ticks: Ints) -> Calendar:
+        rows = examples(dense(joint(series, ticks)))
+        return cls(series[rows], ticks[rows], rows)
+
+    def bounds(self, series: Ints) -> tuple[Ints, Ints]:
+        """Where each of these series' moments start and stop."""
+        starts = np.searchsorted(self.series, np.arange(series.max() + 2))
+        return starts[series], starts[series + 1]
+
+    def after(self, series: Ints, ticks: Ints) -> Ints:
+        """The place of the series' first moment later than each given one, or else its stop."""
+        key = joint(np.concatenate([self.series, series]), np.concatenate([self.ticks, ticks]))
+        return np.searchsorted(key[: len(self.ticks)], key[len(self.ticks) :], side="right")

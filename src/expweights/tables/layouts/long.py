@@ -1,0 +1,111 @@
+"""A row per forecast, with `model` and `value` in place of the forecasters' columns."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from ...core.arrays import Floats
+from ..numbers import number_cells
+from ..options import Options
+from ..roles import find_roles, only
+from ..sheet import Answer, Layout, Sheet
+from ..table import Table
+from .names import (
+    Meanings,
+    as_probabilities,
+    chosen,
+    meanings_of,
+    outputs_of,
+)
+from .pivot import Pivot, model_names
+
+
+@dataclass(frozen=True)
+class Long(Layout):
+    model: str
+    value: str
+    meanings: Meanings
+
+    @classmethod
+    def recognise(cls, table: Table, options: Options) -> Long | None:
+        model = only(table, table.named("model"), "the model", "--models")
+        value = only(table, table.named("value"), "the forecast", "--models")
+        if model is None or value is None or value == options.target:
+            return None
+        roles = find_roles(table, replace(options, models=()), reserved=(model, value))
+        if roles.time is None:
+            raise table.refusal("a long table needs a time, to match its rows. Name it in --time.")
+        meanings = chosen(table, meanings_of(model_names(table, model).names()), options)
+        unused = tuple(column for column in roles.free(table) if column not in (model, value))
+        roles = replace(roles, unused=unused)
+        return cls("long", options, roles, outputs_of(table, meanings), model, value, meanings)
+
+    def read(self, table: Table) -> Sheet:
+        models = model_names(table, self.model)
+        values = number_cells(table, self.value)
+        pivot = Pivot.of(table, self.roles, models.codes, values.to_numpy())
+        unknown = np.zeros(len(table), np.int64)
+        if self.roles.outcome is not None and self.roles.outcome in table:
+            outcomes = self.outcomes(table, self.roles.outcome)
+            unknown[np.isnan(outcomes)] = 1
+            leaders = pivot.leaders(unknown, models.codes)
+            table.check(
+                (unknown == 0) & (outcomes != outcomes[leaders][pivot.tasks]),
+                self.roles.outcome,
+                "{} is not the outcome that another model's row gives for this time. Make them "
+                "agree, or name the column that tells the rows apart in --id.",
+            )
+        else:
+            leaders = pivot.leaders(models.codes)
+        if self.roles.known in table and pivot.varies(table[str(self.roles.known)]):
+            raise table.refusal("it differs between models' rows.", column=self.roles.known)
+        rows = table.take(leaders)
+        forecasts = {
+            self.meanings[name]: pl.Series(cells)
+            for name, cells in zip(models.names(), pivot.cells, strict=True)
+            if name in self.meanings
+        }
+        return LongSheet(
+            rows,
+            as_probabilities(rows, forecasts, self.outputs[0]),
+            parsed={self.value: values},
+            left_out=tuple(name for name in models.names() if name not in self.meanings),
+            per_model=tuple(c for c in self._others(table) if pivot.varies(table[c])),
+        )
+
+    def answer(self, table: Table, sheet: Sheet, combined: Mapping[str, Floats]) -> Answer:
+        """The input's rows, less any of ours from an earlier run, and then ours."""
+        assert isinstance(sheet, LongSheet)
+        assert sheet.table.positions is not None
+        names = table[self.model].cast(pl.String)
+        our_names = self.output_labels()
+        kept = np.flatnonzero(~names.str.strip_chars().is_in(our_names.to_list()).to_numpy())
+        added = np.repeat(sheet.table.positions, len(combined))
+        our_values = np.column_stack(list(combined.values())).ravel()
+        tails = [
+            (names, our_names.gather(np.arange(len(added)) % len(our_names))),
+            (sheet.parsed[self.value], pl.Series(our_values, nan_to_null=True)),
+            *((table[column], table[column].clear(len(added))) for column in sheet.per_model),
+        ]
+        columns = [pl.concat([cells.gather(kept), tail]) for cells, tail in tails]
+        return Answer(columns, np.concatenate([kept, added]))
+
+    def output_labels(self) -> pl.Series:
+        suffixes = [suffix for outputs in self.outputs for suffix in outputs.suffixes]
+        return pl.Series(self.model, [self.ours + suffix for suffix in suffixes])
+
+    def needs(self) -> list[str]:
+        return [*super().needs(), self.model, self.value]
+
+    def _others(self, table: Table) -> list[str]:
+        return [column for column in (*self.roles.unused, *self.roles.excluded) if column in table]
+
+
+@dataclass(frozen=True)
+class LongSheet(Sheet):
+    # Other columns that differ from model to model, and so are empty in our rows.
+    per_model: tuple[str, ...] = ()

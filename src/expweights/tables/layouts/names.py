@@ -1,0 +1,139 @@
+"""What the name of a forecast says: `Model`, `Model-lo-80` or `Model:class`."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+
+import numpy as np
+import polars as pl
+
+from ..options import Options
+from ..sheet import Outputs
+from ..table import Table, listing, matching
+
+INTERVAL = re.compile(r"(.+)[-_ ](lo|hi)[-_ ](\d+(?:\.\d+)?)", re.IGNORECASE)
+# How far from 1 rounded probabilities may sum.
+ROUNDING = 0.051
+
+# For each name in the table, its forecaster and its suffix.
+Meanings = dict[str, tuple[str, str]]
+
+
+def meanings_of(names: Sequence[str], *, classes: bool | None = None) -> Meanings:
+    """Names are of classes if some forecaster has several; any others then mean nothing."""
+    split = {name: name.rpartition(":") for name in names}
+    split = {name: parts for name, parts in split.items() if parts[0] and parts[2]}
+    if classes is None:
+        classes = any(count > 1 for count in Counter(parts[0] for parts in split.values()).values())
+    if classes:
+        return {name: (model.strip(), f":{end.strip()}") for name, (model, _, end) in split.items()}
+    meanings = {name: (name, "") for name in names}
+    for name in names:
+        if match := INTERVAL.fullmatch(name):
+            model = min(matching(match[1], names), default=match[1])
+            meanings[name] = (model, f"-{match[2].lower()}-{float(match[3]):g}")
+    with_intervals = {model for model, suffix in meanings.values() if suffix}
+    for model in with_intervals - set(names):
+        if f"{model}-median" in meanings:
+            meanings[f"{model}-median"] = (model, "")
+    return meanings
+
+
+def chosen(table: Table, meanings: Meanings, options: Options) -> Meanings:
+    """The names that `--models` and `--exclude` leave, without our own earlier output."""
+    present = sorted({*meanings, *(model for model, _ in meanings.values())})
+
+    def resolve(names: Sequence[str], option: str, also: Sequence[str] = ()) -> set[str]:
+        for name in names:
+            if not matching(name, [*present, *also]):
+                forecasters = sorted({model for model, _ in meanings.values()})
+                raise table.refusal(
+                    f"{option} names {name!r}, but the forecasters are {listing(forecasters, 30)}."
+                )
+        return {found for name in names for found in matching(name, present)}
+
+    wanted = resolve(options.models, "--models")
+    unwanted = resolve(options.exclude, "--exclude", table.columns)
+    kept = {
+        name: (model, suffix)
+        for name, (model, suffix) in meanings.items()
+        if not options.is_ours(model)
+        and not {name, model} & unwanted
+        and (not wanted or {name, model} & wanted)
+    }
+    if not kept:
+        raise table.refusal(
+            f"there are no forecasts to combine among the columns {listing(table.columns)}. "
+            "Each forecaster needs a column of numbers."
+        )
+    for meaning, count in Counter(kept.values()).items():
+        if count > 1:
+            twins = listing(name for name in kept if kept[name] == meaning)
+            raise table.refusal(f"{twins} mean the same. Name one in --exclude.")
+    return kept
+
+
+def outputs_of(
+    table: Table, meanings: Meanings, classes: Sequence[str] | None = None
+) -> tuple[Outputs, ...]:
+    """Classes; or else points, intervals or both. `classes` fixes their order."""
+    pairs = set(meanings.values())
+    suffixes = {suffix for _, suffix in pairs}
+
+    def giving(wanted: Collection[str]) -> tuple[str, ...]:
+        return tuple(sorted({model for model, suffix in pairs if suffix in wanted}))
+
+    if any(suffix.startswith(":") for suffix in suffixes):
+        classes = classes or sorted(suffix[1:] for suffix in suffixes)
+        ordered = tuple(f":{name}" for name in classes)
+        absent = [m + s for m in giving(suffixes) for s in ordered if (m, s) not in pairs]
+        if absent or len(classes) < 2:
+            raise table.refusal(
+                "columns named like 'Model:class' are probabilities, and each model needs one for "
+                f"every class. Add {listing(absent) or 'the others'}, or use --exclude."
+            )
+        return (Outputs(giving(suffixes), ordered, classes=tuple(classes)),)
+    points = (Outputs(giving({""})),) if "" in suffixes else ()
+    levels = {suffix: _level(table, suffix) for suffix in suffixes - {""}}
+    if not levels:
+        return points
+    rising = tuple(sorted(levels, key=levels.__getitem__))
+    return (*points, Outputs(giving(levels), rising, tuple(levels[s] for s in rising)))
+
+
+def _level(table: Table, suffix: str) -> float:
+    _, side, percent = suffix.split("-", 2)
+    if not 0 < float(percent) < 100:
+        raise table.refusal(f"the columns ending in {suffix!r} need a level between 0 and 100.")
+    return round(0.5 + float(percent) / (200 if side == "hi" else -200), 12)
+
+
+def as_probabilities(
+    table: Table, forecasts: Mapping[tuple[str, str], pl.Series], outputs: Outputs
+) -> dict[tuple[str, str], pl.Series]:
+    """Check class probabilities, and undo their rounding. Other forecasts pass unchanged."""
+    checked = dict(forecasts)
+    if outputs.classes is None:
+        return checked
+    absent = pl.repeat(np.nan, len(table), eager=True)
+    for model in outputs.forecasters:
+        given = np.array([forecasts.get((model, s), absent).to_numpy() for s in outputs.suffixes])
+        total = given.sum(axis=0)
+        sound = (abs(total - 1) <= ROUNDING) & (given >= 0).all(axis=0)
+        faulty = ~sound & ~np.isnan(given).all(axis=0)
+        if faulty.any():
+            row = int(faulty.argmax())
+            found = ", ".join(
+                f"{model + suffix!r} is {'empty' if np.isnan(value) else f'{value:g}'}"
+                for suffix, value in zip(outputs.suffixes, given[:, row], strict=True)
+            )
+            raise table.refusal(
+                f"{found}. Probabilities lie between 0 and 1 and sum to 1. Correct them, or leave "
+                "them all empty.",
+                row,
+            )
+        for suffix, values in zip(outputs.suffixes, given / total, strict=True):
+            checked[model, suffix] = pl.Series(values)
+    return checked

@@ -1,0 +1,133 @@
+"""Bookmakers' decimal odds on football matches, as football-data.co.uk lays them out."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from ..codes import Factor, joint, repeats
+from ..numbers import number_cells
+from ..options import Options
+from ..roles import find_roles
+from ..sheet import Layout, Sheet
+from ..table import Table, counted, matching
+from ..times import moments
+from .names import (
+    Meanings,
+    as_probabilities,
+    chosen,
+    meanings_of,
+    outputs_of,
+)
+from .wide import with_rest
+
+RESULTS = ("H", "D", "A")
+RESULT = ("FTR", "Res")
+TEAMS = ("HomeTeam", "AwayTeam", "Home", "Away", "HT", "AT")
+AGGREGATES = {"MAX", "AVG", "BBMX", "BBAV"}
+# Closing odds add a C to the bookmaker's code. This code ends in one of its own.
+VC_BET = "VC"
+
+
+@dataclass(frozen=True)
+class Odds(Layout):
+    odds: Meanings
+    probabilities: Meanings
+
+    timing = "match day"
+
+    @classmethod
+    def recognise(cls, table: Table, options: Options) -> Odds | None:
+        odds = _triples(table)
+        if not odds or not (table.named(*RESULT) or table.named(*TEAMS)):
+            return None
+        # Kick-off times play no part: a match day is forecast at once.
+        kick_off = [] if options.time else table.named("Time")
+        roles = find_roles(table, options, outcome=(*RESULT, "y"), reserved=kick_off)
+        if roles.time is None:
+            raise table.refusal("a table of odds needs a 'Date'. Add it, or name it in --time.")
+        asked = {code for name in options.models for code in matching(name, _codes(odds))}
+        odds = {
+            c: meaning for c, meaning in odds.items() if meaning[0] in asked or _opens(meaning[0])
+        }
+        own = meanings_of(roles.free(table), classes=True)
+        own = {c: (m, s.upper()) for c, (m, s) in own.items() if s[1:].upper() in RESULTS}
+        meanings = chosen(table, odds | own, options)
+        return cls(
+            "bookmaker odds",
+            options,
+            replace(with_rest(table, roles, meanings, options), clock=None),
+            outputs_of(table, meanings, RESULTS),
+            odds={column: meanings[column] for column in odds if column in meanings},
+            probabilities={column: meanings[column] for column in own if column in meanings},
+        )
+
+    def read(self, table: Table) -> Sheet:
+        table = replace(table, day_first_by_habit=True)
+        self._refuse_repeated_matches(table)
+        meanings = self.odds | self.probabilities
+        parsed = {column: number_cells(table, column) for column in meanings if column in table}
+        forecasts = {meanings[column]: cells for column, cells in parsed.items()}
+        for column in self.odds.keys() & parsed.keys():
+            table.check(
+                (parsed[column] < 1) & (parsed[column] != 0),
+                column,
+                "{} cannot be decimal odds, which are at least 1. Correct it or leave it empty.",
+            )
+        incomplete = 0
+        for bookmaker in _codes(self.odds):
+            keys = [(bookmaker, f":{result}") for result in RESULTS]
+            if not all(key in forecasts for key in keys):
+                continue
+            prices = np.array([forecasts[key].to_numpy() for key in keys])
+            # These files write 0 for a price that was not offered.
+            implied = 1 / np.where(prices > 0, prices, np.nan)
+            total = implied.sum(axis=0)
+            incomplete += int(np.sum(np.isnan(total) & (prices > 0).any(axis=0)))
+            forecasts.update(zip(keys, map(pl.Series, implied / total), strict=True))
+        notes = ["Each bookmaker's margin was removed in proportion to its implied probabilities."]
+        if incomplete:
+            notes.append(f"Set aside: {counted(incomplete, 'quote')} lacking a price.")
+        forecasts = as_probabilities(table, forecasts, self.outputs[0])
+        return Sheet(table, forecasts, parsed, notes=tuple(notes))
+
+    def _refuse_repeated_matches(self, table: Table) -> None:
+        """A fixture that is listed again with its result would count twice."""
+        teams = table.named(*TEAMS)
+        if len(teams) != 2 or self.roles.time is None:
+            return
+        pairs = Factor.of([table[c] for c in (*teams, *self.roles.series)], len(table))
+        match = joint(pairs.codes, moments(table, self.roles.time).day)
+        if len(rows := np.flatnonzero(repeats(match))):
+            first, second = rows[match[rows] == match[rows[0]]][:2]
+            raise table.refusal(
+                f"this match is a duplicate of {table.where(first)}. Remove one.", second
+            )
+
+
+def _triples(table: Table) -> Meanings:
+    """The columns that come in threes, such as B365H, B365D and B365A."""
+    columns = {column.strip().upper(): column for column in table.columns if ":" not in column}
+    codes = {
+        name[:-1]: column.strip()[:-1]
+        for name, column in columns.items()
+        if name.endswith("H") and name[:-1].isalnum()
+    }
+    return {
+        columns[upper + result]: (code, f":{result}")
+        for upper, code in codes.items()
+        if all(upper + result in columns for result in RESULTS)
+        for result in RESULTS
+    }
+
+
+def _codes(odds: Meanings) -> list[str]:
+    return sorted({code for code, _ in odds.values()})
+
+
+def _opens(code: str) -> bool:
+    """Whether a code is one bookmaker's odds from before the match day."""
+    code = code.upper()
+    return code not in AGGREGATES and (code == VC_BET or not code.endswith("C"))

@@ -1,0 +1,122 @@
+"""A column per forecaster: plain points, Nixtla's cross-validation frames, class probabilities."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from ..numbers import holds_numbers, number_cells
+from ..options import Options
+from ..roles import Roles, find_roles
+from ..sheet import Layout, Sheet
+from ..table import Table, matching, plain
+from ..times import holds_dates
+from .names import (
+    Meanings,
+    as_probabilities,
+    chosen,
+    meanings_of,
+    outputs_of,
+)
+
+NO_FORECASTS = {
+    *("year", "quarter", "month", "week", "day", "weekday", "hour", "minute", "season", "period"),
+    *("timestamp", "datetime", "step", "lead", "lead_time", "round", "fold", "window"),
+    *("index", "idx", "level_0", "id", "row", "row_id", "row_nr", "row_num", "row_number", "#"),
+    *("no", "no.", "nr", "series", "series_id", "item_id", "store", "store_id", "sku"),
+}
+# Values are judged on about this many rows.
+SAMPLE = 20_000
+
+
+@dataclass(frozen=True)
+class Wide(Layout):
+    meanings: Meanings
+
+    @classmethod
+    def recognise(cls, table: Table, options: Options) -> Wide:
+        roles = find_roles(table, options)
+        named = {column for name in options.models for column in matching(name, table.columns)}
+        candidates = [
+            column
+            for column in replace(roles, excluded=()).free(table)
+            if column in named or (holds_numbers(table[column]) and not holds_dates(table[column]))
+        ]
+        plain_named = any(":" not in column for column in named)
+        meanings = meanings_of(candidates, classes=False if plain_named else None)
+        meanings = chosen(table, meanings, options)
+        outputs = outputs_of(table, meanings)
+        if not options.models and outputs[0].kind == "point":
+            _refuse_plain_non_forecasts(table, [c for c in meanings if not meanings[c][1]])
+        if outputs[0].kind == "classes":
+            name = "class probabilities"
+        else:
+            name = "Nixtla cross-validation" if plain(roles.issued or "") == "cutoff" else "wide"
+        return cls(name, options, with_rest(table, roles, meanings, options), outputs, meanings)
+
+    def read(self, table: Table) -> Sheet:
+        parsed = {name: number_cells(table, name) for name in self.meanings if name in table}
+        forecasts = {self.meanings[name]: cells for name, cells in parsed.items()}
+        others = (column for column in self.roles.free(table) if column not in parsed)
+        left_out = tuple(column for column in others if holds_numbers(table[column]))
+        return Sheet(table, as_probabilities(table, forecasts, self.outputs[0]), parsed, left_out)
+
+    def needs(self) -> list[str]:
+        """New forecasts need no time, unless it tells how far ahead they look."""
+        by_time = self.roles.issued or self.options.issued_at
+        return [
+            key
+            for key in super().needs()
+            if by_time or key not in (self.roles.time, self.roles.clock)
+        ]
+
+
+def with_rest(table: Table, roles: Roles, forecasts: Meanings, options: Options) -> Roles:
+    """Account for the columns that are left: our own earlier output, and the unused."""
+    rest = [column for column in roles.free(table) if column not in forecasts]
+    meanings = {**meanings_of(rest, classes=False), **meanings_of(rest, classes=True)}
+    ours = [column for column in rest if options.is_ours(meanings[column][0])]
+    unused = tuple(column for column in rest if column not in ours)
+    return replace(roles, excluded=(*roles.excluded, *ours), unused=unused)
+
+
+def _refuse_plain_non_forecasts(table: Table, columns: list[str]) -> None:
+    for column in columns:
+        if plain(column) in NO_FORECASTS:
+            what = "its name says that it is"
+        elif (looks := _looks_like(table, column)) and _stands_apart(table, column, columns):
+            what = f"it holds {looks}, so it is"
+        else:
+            continue
+        raise table.refusal(
+            f"{what} no forecast. Name it in --exclude; or in --id if it tells series apart, or "
+            "--time if it is the time. If it is a forecast, list the forecasters in --models.",
+            column=column,
+        )
+
+
+def _looks_like(table: Table, column: str) -> str | None:
+    first = table[column].head(20).cast(pl.Float64, strict=False)
+    if first.has_nulls() or (first % 1 != 0).any():
+        return None
+    cells = number_cells(table, column)
+    distinct, counts = np.unique(cells.to_numpy(), return_counts=True)
+    if len(distinct) < 2 or (np.diff(distinct) != 1).any():
+        return None
+    if distinct[0] >= 1900 and distinct[-1] <= 2100:
+        return "years"
+    counts_rows = counts.max() == 1 or (distinct[0] in (0, 1) and (np.diff(counts) <= 0).all())
+    return "row numbers" if len(distinct) >= 5 and counts_rows else None
+
+
+def _stands_apart(table: Table, column: str, columns: list[str]) -> bool:
+    """Whether no other forecaster is anywhere near: a real forecast may rise by ones, too."""
+    sample = table.take(np.arange(0, len(table), len(table) // SAMPLE + 1))
+    own = number_cells(sample, column)
+    values = own.to_numpy()
+    near = max(np.ptp(values) / 2, abs(values.mean()) / 10, 3)
+    others = (number_cells(sample, other) for other in columns if other != column)
+    gaps = [gap for cells in others if (gap := (cells - own).abs().fill_nan(None).median())]
+    return bool(gaps) and all(isinstance(gap, float) and gap > near for gap in gaps)

@@ -1,0 +1,65 @@
+"""What the user may say about a table: its columns, its timing and what is shared."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Integral
+
+from ..core.errors import InputError
+
+Names = str | Sequence[str] | None
+
+COMBINED = "combined"
+HUB_MODEL = "expweights"
+
+
+@dataclass(frozen=True)
+class Options:
+    """The options of `combine` that concern the table, checked as far as they can be without it."""
+
+    target: str | None = None
+    time: str | None = None
+    id: tuple[str, ...] = ()
+    models: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    delay: int | None = None
+    issued: str | None = None
+    issued_at: str | None = None
+    known: str | None = None
+    by: tuple[str, ...] = ()
+    pool: bool | None = None
+    name: str | None = None
+    decimal: str | None = None
+    day_first: bool | None = None
+
+    def __post_init__(self) -> None:
+        delay: object = self.delay
+        if delay is not None and not (isinstance(delay, Integral) and 0 <= int(delay) <= 10**9):
+            raise InputError(f"--delay is a number of rows, from 0 to a billion, not {delay!r}.")
+        if self.issued_at is not None and not re.fullmatch(
+            r"([01]?\d|2[0-3]):[0-5]\d(:00)?", str(self.issued_at)
+        ):
+            raise InputError(f"--issued-at is a time of day like 12:00, not {self.issued_at!r}.")
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f"--decimal is a point or a comma, not {self.decimal!r}.")
+        if self.name is not None and not self.name.strip():
+            raise InputError("--name is empty. Give the combined forecast a name.")
+
+    @property
+    def timed(self) -> bool:
+        """Whether the user has said anything about timing."""
+        return any(o is not None for o in (self.delay, self.issued, self.issued_at, self.known))
+
+    def is_ours(self, name: str) -> bool:
+        """Whether a forecaster of this name is the output of an earlier run."""
+        return name == self.name or (name in (COMBINED, HUB_MODEL) and name not in self.models)
+
+
+def names(given: Names) -> tuple[str, ...]:
+    """Names given as a list, or in one string with commas between them."""
+    if given is None:
+        return ()
+    listed = [part.strip() for part in given.split(",")] if isinstance(given, str) else given
+    return tuple(dict.fromkeys(str(name) for name in listed if name != ""))

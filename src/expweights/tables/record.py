@@ -1,0 +1,59 @@
+"""The record of a finished run, the same for every layout. Summaries and reports read only this.
+
+Every array with a value per row is in the order of play: by group, then by moment of issue.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ..core.arrays import Floats
+from ..forecast.model import Model
+from ..forecast.rounds import Rounds
+from .codes import Factor
+from .sheet import Outputs
+from .times import Moments
+
+
+@dataclass(frozen=True)
+class Part:
+    """One model and what it forecast. A table of points with intervals has two; others have one."""
+
+    # The forecasters' names, and the levels or classes.
+    outputs: Outputs
+    # What the model was given. `rounds.outcomes` are the outcomes as it learned them.
+    rounds: Rounds
+    # The model after the last outcome: its regret, its bound and its next weights.
+    model: Model
+    # Rows x outputs, as the model played them. Its regret and bound are about these.
+    played: Floats
+    # Rows x outputs, as returned. They are `played`, unless an interval had to be widened to
+    # contain the point forecast.
+    predictions: Floats
+
+
+@dataclass(frozen=True)
+class Run:
+    # "wide", "long", "Nixtla cross-validation", "hubverse", "class probabilities", ...
+    layout: str
+    # The file or frame, and the name of our forecast in it.
+    source: str
+    name: str
+    # The sentence that opens a summary: which outcomes each row could learn from.
+    timing: str
+    # The columns in each role: outcome, time, clock, series, issued, known, horizon, by, excluded
+    # and unused. A role that no column has is absent.
+    columns: dict[str, list[str]]
+    parts: tuple[Part, ...]
+    # The outcomes to score against, in their latest version. NaN is unknown; a class is its index.
+    outcomes: Floats
+    # `time.values()` gives each row's time for an axis.
+    time: Moments
+    # Each has `codes`, one for each row, and `names()` and `labels`, one for each code.
+    # A group's code is its index in each model.
+    series: Factor
+    groups: Factor
+    horizons: Factor | None
+    pooled: bool
+    # Sentences that the user should see: rows set aside, revised outcomes, too little to learn.
+    notes: tuple[str, ...]

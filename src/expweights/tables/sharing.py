@@ -1,0 +1,108 @@
+"""Which rows learn together."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from ..core.arrays import Ints
+from .codes import Factor, examples, ranks_within
+from .keys import Keys
+from .sheet import Layout
+from .table import Table, plain
+from .times import DAY, HOUR
+from .timing import horizons
+
+
+@dataclass(frozen=True)
+class Places:
+    """Each row's indices in a model: its group, its series within a pooled group, its horizon."""
+
+    group: Ints
+    series: Ints | None
+    horizon: Ints | None
+
+    def counts(self) -> dict[str, int]:
+        """How many of each a model needs room for."""
+        indices = {"groups": self.group, "series": self.series, "horizons": self.horizon}
+        return {kind: 1 if at is None else int(at.max()) + 1 for kind, at in indices.items()}
+
+    def take(self, rows: Ints | slice) -> Places:
+        series, horizon = (a if a is None else a[rows] for a in (self.series, self.horizon))
+        return Places(self.group[rows], series, horizon)
+
+
+@dataclass(frozen=True)
+class Sharing:
+    """Each group has its own weights: a series, or all pooled series, split further by `--by`."""
+
+    series: Factor
+    groups: Factor
+    horizons: Factor | None
+    # When pooled, the pairs of a group and a series.
+    members: Factor | None
+
+    @classmethod
+    def of(cls, table: Table, keys: Keys, layout: Layout) -> Sharing:
+        steps = horizons(keys, layout)
+        by = keys.by
+        for name in layout.roles.by:
+            if name not in table:
+                by = by.split(_derived(table, name, keys, steps))
+        if layout.pooled:
+            return cls(keys.series, by, steps, by.split(keys.series))
+        return cls(keys.series, keys.series.split(by), steps, None)
+
+    def take(self, rows: Ints | slice) -> Sharing:
+        horizons, members = (f and f.take(rows) for f in (self.horizons, self.members))
+        return Sharing(self.series.take(rows), self.groups.take(rows), horizons, members)
+
+    @property
+    def horizon_count(self) -> int:
+        """Groups that are split by horizon have only one each."""
+        split = any(plain(column) == "horizon" for column in self.groups.labels.columns)
+        return 1 if self.horizons is None or split else self.horizons.size
+
+    def seats(self) -> Ints:
+        """When pooled, each member's index among the series of its group."""
+        if self.members is None:
+            return np.zeros(1, np.int64)
+        rows = examples(self.members.codes)
+        return ranks_within(self.groups.codes[rows], self.series.codes[rows])
+
+    def places(self, learned: Sharing) -> Places:
+        """Where these rows belong in the model that `learned` laid out, perhaps this one itself.
+
+        Whatever it never saw gets the index one past the last, which has learned nothing.
+        """
+
+        def codes(ours: Factor, theirs: Factor) -> Ints:
+            return ours.codes if ours is theirs else ours.codes_in(theirs)
+
+        series = horizon = None
+        if self.members and learned.members:
+            seats = learned.seats()
+            series = np.append(seats, seats.max() + 1)[codes(self.members, learned.members)]
+        if self.horizons and learned.horizons and learned.horizon_count > 1:
+            horizon = codes(self.horizons, learned.horizons)
+        return Places(codes(self.groups, learned.groups), series, horizon)
+
+
+def _derived(table: Table, name: str, keys: Keys, steps: Factor | None) -> Factor:
+    if name == "horizon" and steps is not None:
+        return steps
+    if name == "horizon":
+        raise table.refusal(
+            "--by horizon needs to know when forecasts were made. Pass --issued or --issued-at."
+        )
+    time = keys.time
+    if time.scale in ("rows", "numbers"):
+        raise table.refusal(f"--by {name} needs a column of that name, or times that are dates.")
+    day = pl.Series(time.day // DAY).cast(pl.Date)
+    if name == "hour":
+        values = pl.Series((time.wall - time.day) // HOUR)
+    else:
+        values = day.dt.weekday() if name == "weekday" else day.dt.month()
+    return Factor.of([values.alias(name)], len(table))

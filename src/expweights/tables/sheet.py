@@ -1,0 +1,142 @@
+"""What every layout reduces to, and what it makes of the results."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from ..core.arrays import Floats, Ints
+from .numbers import filled, is_text, labels, numbers
+from .options import COMBINED, Options
+from .roles import DERIVED, Roles
+from .table import Table, listing
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """Values that are combined together: one point, several quantiles or several classes.
+
+    A suffix is what follows a forecaster's name in that output's column: "", "-lo-80" or ":H".
+    Forecasters are sorted by name, and levels rise.
+    """
+
+    forecasters: tuple[str, ...]
+    suffixes: tuple[str, ...] = ("",)
+    levels: tuple[float, ...] | None = None
+    classes: tuple[str, ...] | None = None
+
+    @property
+    def kind(self) -> Literal["point", "quantiles", "classes"]:
+        return "quantiles" if self.levels else "classes" if self.classes else "point"
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """One row for each thing that was forecast, whatever the shape of the user's table."""
+
+    # Rows of the user's table. Where several make one, as in a long table, one stands for all.
+    table: Table
+    # A column for each forecaster and suffix. One that is absent is asleep throughout.
+    forecasts: Mapping[tuple[str, str], pl.Series]
+    # The user's columns that were read as numbers, as read.
+    parsed: Mapping[str, pl.Series] = field(default_factory=dict)
+    # Forecasts that the table has, but the layout does not combine.
+    left_out: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Answer:
+    """The table to return, told as changes to the user's own so that it keeps its type."""
+
+    # Columns to add or replace, once `rows` have been taken.
+    columns: list[pl.Series]
+    # The rows of the user's table to take, or None for all.
+    rows: Ints | None = None
+
+
+@dataclass(frozen=True)
+class Layout(ABC):
+    """A kind of table, with its columns settled once. It reads any table that has those columns.
+
+    So the same layout serves the future table of `apply`, or each part of a partitioned one.
+    """
+
+    name: str
+    options: Options
+    roles: Roles
+    outputs: tuple[Outputs, ...]
+
+    # Defaults that a kind of table may change.
+    our_name = COMBINED
+    pools = False
+    keeps_rows = True
+    # "cutoff": the issue column is the last moment known; "round": the first not known;
+    # "match day": only the date counts, and rows that share one need no explanation.
+    timing = "cutoff"
+
+    @abstractmethod
+    def read(self, table: Table) -> Sheet:
+        """The forecasts of a table."""
+
+    def answer(self, table: Table, sheet: Sheet, combined: Mapping[str, Floats]) -> Answer:
+        """Give the combined forecasts, by suffix and in the sheet's order, the table's shape."""
+        return Answer(
+            [pl.Series(self.ours + s, values, nan_to_null=True) for s, values in combined.items()]
+        )
+
+    def output_labels(self) -> pl.Series | None:
+        """In a layout that gives each output a row, the column that tells those rows apart."""
+        return None
+
+    def needs(self) -> list[str]:
+        """The columns without which a later table cannot be read."""
+        roles = self.roles
+        derived = [name for name in roles.by if name in DERIVED and name != roles.horizon]
+        return [key for key in roles.keys if key not in (roles.issued, *derived)]
+
+    def overwritten(self, table: Table) -> list[str]:
+        """The columns of a table that `answer` replaces with ours."""
+        ours = (self.ours + suffix for outputs in self.outputs for suffix in outputs.suffixes)
+        return [column for column in ours if column in table]
+
+    @property
+    def ours(self) -> str:
+        return self.options.name or self.our_name
+
+    @property
+    def pooled(self) -> bool:
+        wanted = self.pools if self.options.pool is None else self.options.pool
+        return wanted and bool(self.roles.series)
+
+    def outcomes(self, table: Table, column: str) -> Floats:
+        """A column of outcomes: NaN where unknown, and for a class its index."""
+        classes, cells = self.outputs[0].classes, table[column]
+        if classes is not None:
+            return _class_indices(table, column, classes)
+        if is_text(cells) and filled(cells.drop_nulls().head(1)).is_in(["true", "false"]).any():
+            return _class_indices(table, column, ("false", "true"))
+        return numbers(table, column)
+
+
+def _class_indices(table: Table, column: str, classes: tuple[str, ...]) -> Floats:
+    # Exact spellings come last, and so win, should two classes differ only in case.
+    spellings = (str.lower, lambda name: f"{name}.0", str)
+    index = {spell(name): at for spell in spellings for at, name in enumerate(classes)}
+    text = labels(table[column])
+
+    def look_up(names: pl.Series) -> pl.Series:
+        return names.replace_strict(index, default=None, return_dtype=pl.Float64)
+
+    found = look_up(text).fill_null(look_up(text.str.to_lowercase()))
+    table.check(
+        found.is_null() & filled(text).is_not_null(),
+        column,
+        f"{{}} is none of the classes {listing(classes)}. Correct it, or leave the cell empty.",
+    )
+    return np.asarray(found.to_numpy(), np.float64)

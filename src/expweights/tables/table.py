@@ -1,0 +1,131 @@
+"""A table of cells that remembers where each row came from, so that a refusal can point at it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from unicodedata import normalize
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from ..core.arrays import Ints
+from ..core.errors import InputError
+
+UNNAMED = "Unnamed: "
+
+
+@dataclass(frozen=True)
+class Source:
+    """One file or data frame, and how its cells are spelled."""
+
+    name: str
+    size: int
+    # The number by which the user knows each row: the first of a run, or one for every row.
+    numbering: int | Ints = 0
+    # The marks that may be the decimal one. Empty: a point is, and nothing is known of commas.
+    decimal: str = ""
+    # Whether every cell was read as text, so that the types of columns are ours to choose.
+    untyped: bool = False
+
+
+@dataclass(frozen=True)
+class Table:
+    """Cells as they were read. A column is interpreted only once its role is known."""
+
+    frame: pl.DataFrame
+    sources: tuple[Source, ...]
+    # For a selection of rows, the position of each among the rows of all the sources.
+    positions: Ints | None = None
+    # Columns that are a data frame's index: they may hold a key, but never a forecast.
+    index: tuple[str, ...] = ()
+    # How to read 01/02/2024: as the user says, or else as the other dates show, or else by habit.
+    day_first: bool | None = None
+    day_first_by_habit: bool = False
+    notes: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return self.frame.height
+
+    def __contains__(self, column: str | None) -> bool:
+        return column is not None and column in self.frame
+
+    def __getitem__(self, column: str) -> pl.Series:
+        return self.frame.get_column(column)
+
+    @property
+    def columns(self) -> list[str]:
+        return self.frame.columns
+
+    @property
+    def name(self) -> str:
+        first, *others = self.sources
+        return f"{first.name} and {len(others)} more" if others else first.name
+
+    def take(self, rows: Ints) -> Table:
+        return replace(self, frame=self.frame[rows], positions=self.position(rows))
+
+    def select(self, columns: Iterable[str]) -> Table:
+        """Those of the columns that the table has."""
+        return replace(self, frame=pl.DataFrame([self[c] for c in columns if c in self]))
+
+    def position(self, rows: Ints) -> Ints:
+        return rows if self.positions is None else self.positions[rows]
+
+    def source_of(self, rows: Ints) -> Ints:
+        """For each row, the index of its source."""
+        ends = np.cumsum([source.size for source in self.sources])
+        return np.searchsorted(ends, self.position(rows), side="right")
+
+    def where(self, row: int) -> str:
+        """A row as the user would look it up: "load.csv, row 12"."""
+        rows = np.array([row])
+        index = self.source_of(rows)[0]
+        source = self.sources[index]
+        offset = self.position(rows)[0] - sum(before.size for before in self.sources[:index])
+        numbering = source.numbering
+        number = numbering + offset if isinstance(numbering, int) else numbering[offset]
+        return f"{source.name}, row {number}"
+
+    def refusal(
+        self, problem: str, row: int | None = None, column: str | None = None
+    ) -> InputError:
+        place = self.name if row is None else self.where(int(row))
+        if column is not None:
+            place += f", column {column!r}"
+        return InputError(f"{place}: {problem}")
+
+    def check(self, faulty: pl.Series | NDArray[np.bool_], column: str, problem: str) -> None:
+        """Refuse the first faulty cell of a column; `{}` in the problem stands for its content."""
+        if faulty.any():
+            row = faulty.arg_true()[0] if isinstance(faulty, pl.Series) else int(faulty.argmax())
+            cell = self[column][row]
+            shown = "an empty cell" if cell is None else repr(str(cell)[:60])
+            raise self.refusal(problem.replace("{}", shown, 1), row, column)
+
+    def named(self, *names: str) -> list[str]:
+        """The columns that have one of these names, however they are capitalised or spaced."""
+        wanted = {plain(name) for name in names}
+        return [column for column in self.columns if plain(column) in wanted]
+
+
+def plain(name: str) -> str:
+    """A name reduced to what tells it apart: "Unique ID" is "unique_id"."""
+    return "_".join(normalize("NFKC", name).casefold().split())
+
+
+def matching(name: str, among: Sequence[str]) -> list[str]:
+    """What the user meant by a name: itself if it is there, or else its other spellings."""
+    return [name] if name in among else [other for other in among if plain(other) == plain(name)]
+
+
+def listing(names: Iterable[object], most: int = 12) -> str:
+    """Names for a message, quoted so that control characters stay text."""
+    quoted = [repr(str(name)[:60]) for name in names]
+    rest = f" and {len(quoted) - most} more" if len(quoted) > most else ""
+    return ", ".join(quoted[:most]) + rest
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

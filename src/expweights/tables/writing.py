@@ -1,0 +1,93 @@
+"""Writing a table, all of it or not at all."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+import polars as pl
+
+from ..core.errors import InputError
+from .table import Table
+
+PARQUET_SUFFIXES = (".parquet", ".pq")
+SEPARATORS = {".csv": ",", ".tsv": "\t"}
+
+
+def check_destination(path: Path) -> None:
+    """Refuse what cannot be written, before any work is spent on it."""
+    if str(path) == "-":
+        return
+    if path.suffix.lower() not in (*PARQUET_SUFFIXES, *SEPARATORS):
+        raise InputError(f"{path}: --out writes .csv, .tsv or .parquet. Use one of these endings.")
+    if path.is_dir() or not path.parent.is_dir():
+        problem = "this is a folder" if path.is_dir() else "its folder does not exist"
+        raise InputError(f"{path}: {problem}. Choose another place for --out.")
+
+
+def write_table(frame: pl.DataFrame, path: Path) -> None:
+    """Write Parquet or UTF-8 text by the path's ending, at full precision. "-" is stdout."""
+    try:
+        if str(path) == "-":
+            sys.stdout.buffer.write(frame.write_csv().encode())
+            sys.stdout.buffer.flush()
+            return
+        with replacing(path) as file:
+            if path.suffix.lower() in PARQUET_SUFFIXES:
+                frame.write_parquet(file)
+            else:
+                frame.write_csv(file, separator=SEPARATORS[path.suffix.lower()])
+    except pl.exceptions.PolarsError as error:
+        raise InputError(f"{path}: it could not be written ({error}).") from error
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the path's place once it is complete."""
+    target = path.resolve()
+    draft = target.with_name(f".{target.name[:100]}.{os.getpid()}.part")
+    try:
+        with draft.open("wb") as file:
+            if target.exists():
+                draft.chmod(target.stat().st_mode)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    except OSError as error:
+        raise InputError(f"{path}: it could not be written ({error.strerror or error}).") from error
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def typed(table: Table, parsed: Mapping[str, pl.Series], names: Collection[str]) -> pl.DataFrame:
+    """The table with numbers for text, where they were read as numbers or nothing is lost by it.
+
+    Only text files are changed so. `names` are columns of names, which stay text.
+    """
+    if not any(source.untyped for source in table.sources):
+        return table.frame
+
+    def retyped(cells: pl.Series) -> pl.Series:
+        if cells.dtype != pl.String or cells.name in names:
+            return cells
+        if (whole := _lossless(cells, pl.Int64)) is not None:
+            return whole
+        if cells.name in parsed:
+            return parsed[cells.name].fill_nan(None).alias(cells.name)
+        return cells if (real := _lossless(cells, pl.Float64)) is None else real
+
+    return pl.DataFrame(map(retyped, table.frame))
+
+
+def _lossless(cells: pl.Series, dtype: type[pl.DataType]) -> pl.Series | None:
+    """The cells as numbers, if each spells its number exactly or is R's mark for none."""
+    for part in (cells.head(100), cells):
+        values = part.cast(dtype, strict=False)
+        if (values.cast(pl.String).ne_missing(part) & part.ne_missing("NA")).any():
+            return None
+    return values if values.null_count() < len(values) else None

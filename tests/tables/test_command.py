@@ -1,0 +1,136 @@
+import io
+import json
+import subprocess
+import sys
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+from expweights.cli import main
+from expweights.combining import progress
+from expweights.tables.writing import replacing
+from tests.tables.samples import hub, nixtla, wide_table
+from tests.tables.support import RULE, combine
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capsys):
+    """Runs `expweights combine` in a folder that holds in.csv; gives status, stdout and stderr."""
+    monkeypatch.chdir(tmp_path)
+    wide_table().write_csv("in.csv")
+
+    def run(arguments):
+        monkeypatch.setattr(sys, "argv", f"expweights combine --rule {RULE} {arguments}".split())
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return ended.value.code, *capsys.readouterr()
+
+    return run
+
+
+@pytest.mark.parametrize("ending", ["csv", "parquet"])
+def test_out_holds_the_forecasts_at_full_precision(command, ending):
+    status, summary, _ = command(f"in.csv --out out.{ending}")
+    result = combine("in.csv")
+    assert (status, summary) == (0, f"{result}\n")
+    assert result.run.timing in summary.splitlines()[0]
+    found = getattr(pl, f"read_{ending}")(f"out.{ending}")
+    assert_frame_equal(found, result.forecasts, check_exact=True)
+    assert found["combined"].equals(combine(wide_table()).forecasts["combined"])
+
+
+def test_a_pipe_carries_the_table_and_the_summary_goes_aside(command, monkeypatch):
+    monkeypatch.setattr(
+        sys, "stdin", io.TextIOWrapper(io.BytesIO(wide_table().write_csv().encode()))
+    )
+    status, table, summary = command("- --out - --json")
+    assert status == 0
+    assert_frame_equal(pl.read_csv(table.encode()), combine("in.csv").forecasts)
+    assert json.loads(summary[summary.index("{") :])
+
+
+def test_apply_writes_the_future_table(command):
+    history = nixtla().table
+    future = history.filter(pl.col("cutoff") == pl.col("cutoff").max()).drop("y", "cutoff")
+    history = history.filter(pl.col("ds") < future["ds"].min())
+    history.write_parquet("history.parquet")
+    future.write_parquet("future.parquet")
+    assert command("history.parquet --apply future.parquet --out out.parquet")[0] == 0
+    assert_frame_equal(pl.read_parquet("out.parquet"), combine(history).apply(future))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ("bad.csv --out out.csv", "bad.csv, row 3, column 'a': 'x' is not a number"),
+        ("zero.csv --loss percentage --out out.csv", "zero.csv, row 2, column 'y'"),
+        ("in.csv --apply bad.csv --out out.csv", "bad.csv"),
+        ("in.csv --loss pinball:90 --out out.csv", "90"),
+        ("in.csv --rule best --out out.csv", "'best'"),
+        ("in.csv --out out.xlsx", ".parquet"),
+        ("in.csv --out nowhere/out.csv", "folder does not exist"),
+        ("hub.csv --truth truth.csv --out hub.csv", "would overwrite"),
+        ("hub.csv --truth truth.csv --out truth.csv", "would overwrite"),
+    ],
+)
+def test_bad_input_gives_one_message_and_touches_nothing(command, tmp_path, arguments, words):
+    (tmp_path / "bad.csv").write_text("time,y,a\n1,2,3\n2,2,x\n")
+    (tmp_path / "zero.csv").write_text("time,y,a\n2,0,3\n1,2,1\n")
+    (tmp_path / "out.csv").write_text("yesterday")
+    hub().table.write_csv("hub.csv")
+    hub().options["truth"].write_csv("truth.csv")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    status, out, error = command(arguments)
+    assert (status, out) == (2, "")
+    (message,) = (line for line in error.splitlines() if not line.startswith("Compiling"))
+    assert words in message
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_an_interrupted_write_leaves_the_old_file_alone(tmp_path):
+    path = tmp_path / "out.csv"
+    path.write_text("yesterday")
+
+    def write_half():
+        with replacing(path) as file:
+            file.write(b"to")
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        write_half()
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["yesterday"]
+
+
+def test_only_long_work_shows_progress(monkeypatch, capsys):
+    progress.Progress(4)(1)
+    assert capsys.readouterr().err == ""
+    monkeypatch.setattr(progress, "QUIET_SECONDS", 0)
+    progress.Progress(4)(1)
+    assert "25%" in capsys.readouterr().err
+
+
+def imports_of(code):
+    report = "import atexit, sys; atexit.register(lambda: print(*sys.modules))"
+    ran = subprocess.run(
+        [sys.executable, "-c", f"{report}\n{code}"], capture_output=True, text=True
+    )
+    assert ran.returncode == 0, ran.stderr
+    return set(ran.stdout.split())
+
+
+def test_help_imports_nothing_heavy():
+    found = imports_of("from expweights.cli import app; app(['combine', '--help'])")
+    assert "--issued-at" in found
+    assert not found & {"numpy", "numba", "polars"}
+
+
+def test_pandas_needs_no_pyarrow():
+    code = f"""
+sys.modules["pyarrow"] = None
+import expweights as ew, pandas as pd
+frame = pd.DataFrame({{"unique_id": "a", "model": ["m", "n"], "value": [1, 3], "y": 2.5}})
+result = ew.combine(frame.assign(time=pd.Timestamp("2024-01-31")), rule="{RULE}")
+print(result.forecasts["value"][2], len(result.weights), len(result.next_weights))
+"""
+    assert "2.0" in imports_of(code)

@@ -23,5 +23,6 @@ from .experts.iprod import IProd as IProd
 from .experts.mlpol import MLPol as MLPol
 from .experts.reduction import RateMixture as RateMixture
 from .experts.squint import Squint as Squint
+from .forecast.combiner import Combiner as Combiner
 from .forecast.losses import ConvexLoss as ConvexLoss
 from .forecast.replay import replay as replay

@@ -212,16 +212,18 @@ class Model:
         """Return how many outcomes each group has learned from."""
         return np.asarray(self.groups.members.status.lessons, dtype=np.int64)
 
-    def next_weights(self) -> Floats:
+    def next_weights(self, groups: Sequence[int] | None = None) -> Floats:
         """Return groups x outputs x forecasters: the weights if all those seen next answer alike."""
-        count, task, seen = len(self.groups), self.task, self.seen()
-        said = np.asarray(self.groups.members.status.last_outcome)
+        chosen = np.arange(len(self.groups)) if groups is None else np.unique(groups)
+        count, task, seen = len(chosen), self.task, self.seen()[chosen]
+        said = np.asarray(self.groups.members.status.last_outcome)[chosen]
         if task.probabilities:
             said = np.full(count, 1 / max(task.outputs, 2))
         row = np.where(seen | ~seen.any(axis=1, keepdims=True), said[:, None], np.nan)
         moments = np.zeros(count, dtype=np.int64)
         forecasts = np.repeat(row[:, None], task.outputs, axis=1)
-        rounds = Rounds(forecasts, said, moments, moments + 1, np.arange(count + 1))
+        starts = np.searchsorted(chosen, np.arange(len(self.groups) + 1))
+        rounds = Rounds(forecasts, said, moments, moments + 1, starts)
         return self.forecast(rounds, keep_weights=True).weights
 
 

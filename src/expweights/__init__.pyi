@@ -1,3 +1,5 @@
+from .combining import Result as Result
+from .combining import combine as combine
 from .core.domains import Ball as Ball
 from .core.domains import Box as Box
 from .core.domains import L1Ball as L1Ball
@@ -5,8 +7,6 @@ from .core.domains import Orthant as Orthant
 from .core.domains import Polytope as Polytope
 from .core.domains import Reals as Reals
 from .core.domains import Simplex as Simplex
-from .combining import Result as Result
-from .combining import combine as combine
 from .core.errors import ConvergenceError as ConvergenceError
 from .core.errors import InputError as InputError
 from .core.learner import Learner as Learner

@@ -70,6 +70,10 @@ class Nnls(NamedTuple):
                 work.lengths[entering] = -1.0  # Only rounding made it look useful.
         raise ConvergenceError("Non-negative least squares did not converge.")
 
+    def misfit(self) -> float:
+        """Return the norm that the last solve reached."""
+        return math.sqrt(dot(self.scratch.residual, self.scratch.residual))
+
     @outline
     def _append(self, columns: Floats, j: int, rank: int) -> bool:
         """Factor in column j as number `rank`, and tell whether it is independent."""
@@ -140,7 +144,7 @@ class Nnls(NamedTuple):
         for _ in range(2):
             for i in range(rank):
                 add_multiple(residual, -dot(work.basis[i], residual), work.basis[i])
-        misfit = math.sqrt(dot(residual, residual))
+        misfit = self.misfit()
         best, steepest = -1, 1e-14 * misfit if misfit > 1e-14 else math.inf
         for j in range(len(columns)):
             if self.weights[j] == 0.0 and work.lengths[j] > 0.0:

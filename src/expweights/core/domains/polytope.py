@@ -1,6 +1,7 @@
 """A domain given by linear inequalities."""
 
 import math
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +10,11 @@ from numpy.typing import ArrayLike
 
 from ..arrays import Floats, as_finite
 from ..errors import ConvergenceError, InputError
+from .entropic import Counts
+from .euclidean import Anywhere, Projection
+from .mahalanobis import Faces, MetricProjection, Plain
 from .sets import TOLERANCE, Domain
+from .tilt import Tilt
 
 _INFEASIBLE, _UNBOUNDED = 2, 3
 
@@ -29,6 +34,7 @@ class Polytope(Domain):
         self.C = as_finite(C, "C", (None, None)).copy()
         self.b = as_finite(b, "b", (len(self.C),)).copy()
         super().__init__(self.C.shape[1])
+        self.matrix_size()
         lengths = np.linalg.norm(self.C, axis=1)
         if not lengths.any():
             raise InputError("C has no inequality in it; for all of space, use ew.Reals.")
@@ -49,16 +55,38 @@ class Polytope(Domain):
         if not self.bounded:
             return math.inf
         axes = np.eye(self.dimension)
-        return math.hypot(*(self._least(axis) + self._least(-axis) for axis in axes))
+        return math.hypot(*(axis @ (self.minimiser(-axis) - self.minimiser(axis)) for axis in axes))
+
+    def euclidean(self) -> Projection:
+        return Plain.of(self.mahalanobis(), self.dimension)
+
+    def entropic(self) -> Projection:
+        self.positive_part()
+        return Tilt.of(Counts(), self.mahalanobis(), self.dimension)
+
+    def mahalanobis(self) -> MetricProjection:
+        return Faces.of(self.normals, self.offsets, Anywhere())
+
+    def positive_part(self) -> "Polytope":
+        """Return the part with no negative entry, refusing one with no positive point."""
+        rows, zeros = np.vstack([self.C, -np.eye(self.dimension)]), np.zeros(self.dimension)
+        with suppress(InputError):
+            part = Polytope(rows, np.append(self.b, zeros))
+            if part.centre.min() > 1e-12 * part.centre.max():
+                return part
+        raise InputError(
+            f"{self!r} has no point whose entries are all positive, which exponentiated gradient "
+            "needs; use ew.GradientDescent."
+        )
 
     def _holds(self, point: Floats) -> bool:
         sizes = np.abs(self.normals) @ np.abs(point) + self._unit
         return bool((self.normals @ point - self.offsets <= TOLERANCE * sizes).all())
 
-    def _least(self, direction: Floats) -> float:
-        limits = self.offsets / self._unit
-        found = _solve(direction, A_ub=self.normals, b_ub=limits, bounds=(None, None))
-        return float(found.fun) * self._unit
+    def _lowest(self, costs: Floats) -> Floats | None:
+        costs, limits = costs / np.abs(costs).max(), self.offsets / self._unit
+        found = _solve(costs, A_ub=self.normals, b_ub=limits, bounds=(None, None))
+        return np.asarray(found.x * self._unit) if found.success else None
 
     def _is_bounded(self) -> bool:
         """Tell whether the normals span space and a positive mixture of them is 0."""

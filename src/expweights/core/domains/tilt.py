@@ -1,0 +1,96 @@
+"""The KL projection of any distribution onto a constraint on its mean.
+
+The answer is a tilt, dP ∝ exp⟨λ, w⟩·dP̃. Each Newton step for λ takes the distribution for a
+Gaussian with the same mean and covariance, which makes the step a Mahalanobis projection.
+"""
+
+from typing import NamedTuple, Protocol, Self
+
+import numpy as np
+
+from ..arrays import Floats
+from ..errors import ConvergenceError
+from ..jit import outline
+from ..kernels import Scalars
+from ..vectors import add_multiple, assign, dot
+from .mahalanobis import Metric, MetricProjection
+
+
+class Tiltable(Protocol):
+    """Says what a tilt does to the distribution with a given natural parameter."""
+
+    def mean(self, natural: Floats, tilt: Floats, mean: Floats) -> float:
+        """Write the tilted mean, and return how small an error in it is worth asking for."""
+
+    def covariance(self, mean: Floats, matrix: Floats) -> None:
+        """Write the lower triangle of the covariance that goes with the last `mean`."""
+
+    def apply(self, natural: Floats, tilt: Floats) -> None:
+        """Make the tilt part of the natural parameter."""
+
+
+class TiltTotals(Scalars):
+    support: float = 0.0  # At least the largest value of -⟨λ, w⟩ over the set.
+
+
+class _Work(NamedTuple):
+    metric: Metric
+    mean: Floats
+    goal: Floats
+    step: Floats
+    trial: Floats
+
+
+class Tilt(NamedTuple):
+    """Projects a natural parameter, starting from the tilt that served last time."""
+
+    family: Tiltable
+    region: MetricProjection
+    tilt: Floats
+    totals: TiltTotals
+    scratch: _Work
+
+    @classmethod
+    def of(cls, family: Tiltable, region: MetricProjection, d: int) -> Self:
+        work = _Work(Metric.identity(d), *(np.zeros(d) for _ in range(4)))
+        return cls(family, region, np.zeros(d), TiltTotals(), work)
+
+    @outline
+    def project(self, natural: Floats) -> None:
+        metric, mean, goal, step, trial = self.scratch
+        self.family.mean(natural, self.tilt, mean)
+        for attempt in range(1000):
+            self.family.covariance(mean, metric.rows)
+            metric.factor()
+            assign(goal, mean)
+            metric.spread(goal, -1.0, self.tilt)
+            self.region.project(metric, goal, trial)
+            support = -dot(trial, goal)
+            slack = max(self.totals.support + dot(self.tilt, goal), 0.0)
+            assign(step, trial)
+            add_multiple(step, -1.0, self.tilt)
+            descent = self._slope() - slack
+
+            # The new tilt is normal to the set at the goal, so it is right if it has that mean.
+            tolerance, miss = self.family.mean(natural, trial, mean), 0.0
+            for i in range(mean.size):
+                miss = max(abs(mean[i] - goal[i]), miss)
+            done, fraction = miss <= tolerance * (1.0 if attempt < 50 else 1e4), 1.0
+            while not (done or self._slope() - slack <= -0.1 * descent or fraction < 1e-40):
+                fraction *= 0.5
+                assign(trial, self.tilt)
+                add_multiple(trial, fraction, step)
+                self.family.mean(natural, trial, mean)
+                descent = 0.0
+            assign(self.tilt, trial)
+            self.totals.support += fraction * (support - self.totals.support)
+            if done:
+                self.family.apply(natural, self.tilt)
+                return
+        raise ConvergenceError("No tilt of the distribution was found with its mean in the domain.")
+
+    def _slope(self) -> float:
+        work, slope = self.scratch, 0.0
+        for i in range(work.mean.size):
+            slope += (work.mean[i] - work.goal[i]) * work.step[i]
+        return slope

@@ -10,6 +10,7 @@ from .core.domains import Simplex as Simplex
 from .core.errors import ConvergenceError as ConvergenceError
 from .core.errors import InputError as InputError
 from .core.learner import Learner as Learner
+from .core.own_losses import ConvexLoss as ConvexLoss
 from .core.play import play as play
 from .core.rates import RateGrid as RateGrid
 from .core.rates import falling as falling
@@ -24,5 +25,4 @@ from .experts.mlpol import MLPol as MLPol
 from .experts.reduction import RateMixture as RateMixture
 from .experts.squint import Squint as Squint
 from .forecast.combiner import Combiner as Combiner
-from .forecast.losses import ConvexLoss as ConvexLoss
 from .forecast.replay import replay as replay

@@ -6,7 +6,6 @@ is a sum over outputs, and convex in each.
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -17,6 +16,7 @@ from ..core.errors import InputError
 from ..core.jit import Callback, call_back, call_back_each
 from ..core.lanes import Lanes, maximum, where
 from ..core.numerics import log
+from ..core.own_losses import Checked, ConvexLoss, Differenced
 
 SQUARE, PINBALL, PERCENTAGE, LOG = range(4)
 
@@ -82,18 +82,6 @@ class Called(NamedTuple):
         return call_back(self.slopes, forecast, outcome)
 
 
-@dataclass(frozen=True)
-class ConvexLoss:
-    """Your own loss, with your word that it is convex in the forecast. Certificates rest on that.
-
-    Both functions take `(forecast, outcome)`; `slope` is the derivative in the forecast. A plain
-    function works as a loss too: it is differentiated numerically, and earns no certificate.
-    """
-
-    value: Callable[[float, float], float]
-    slope: Callable[[float, float], float]
-
-
 LossChoice = str | ConvexLoss | Callable[[float, float], float] | None
 
 
@@ -149,10 +137,10 @@ def as_task(
     if name is None or isinstance(name, str):
         return _named("square" if name is None else name)
     if isinstance(name, ConvexLoss):
-        called = Called(Callback(_Finite(name.value)), Callback(_Finite(name.slope)))
+        called = Called(Callback(Checked(name.value)), Callback(Checked(name.slope)))
         return Task(called), getattr(name.value, "__name__", "custom")
     if callable(name):
-        called = Called(Callback(_Finite(name)), Callback(_Differenced(_Finite(name))))
+        called = Called(Callback(Checked(name)), Callback(Differenced(Checked(name))))
         return Task(called, certifiable=False), getattr(name, "__name__", "custom")
     raise InputError(f"loss must be a name or a function of (forecast, outcome), not {loss!r}.")
 
@@ -188,32 +176,3 @@ def _as_levels(levels: ArrayLike) -> Floats:
     if len(checked) == 0 or (np.diff(checked) <= 0).any():
         raise InputError(f"levels must be one or more rising numbers, not {checked.tolist()}.")
     return checked
-
-
-@dataclass(frozen=True)
-class _Finite:
-    function: Callable[[float, float], float]
-
-    def __call__(self, forecast: float, outcome: float) -> float:
-        value = float(self.function(forecast, outcome))
-        if not abs(value) <= LARGEST_VALUE**2:
-            raise InputError(
-                f"Your loss gave {value} for the forecast {forecast:g} and the outcome {outcome:g}; "
-                "it must be finite."
-            )
-        return value
-
-
-@dataclass(frozen=True)
-class _Differenced:
-    function: _Finite
-
-    def __call__(self, forecast: float, outcome: float) -> float:
-        # The step stays on one side of the outcome, where losses bend, and of 0, where some end.
-        error, size = abs(forecast - outcome), abs(forecast)
-        if error <= 1e-12 * size:
-            return 0.0
-        step = max(1e-4 * min(error, max(size, 1e-4 * error)), 1e-13 * size)
-        low = forecast if 0 <= forecast < step else forecast - step
-        high = forecast + step
-        return (self.function(high, outcome) - self.function(low, outcome)) / (high - low)

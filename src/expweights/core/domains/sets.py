@@ -131,7 +131,7 @@ class Domain:
 
     def _holds(self, point: Floats) -> bool | np.bool:
         distance = np.linalg.norm(self.project(point) - point)
-        return distance <= TOLERANCE * (np.linalg.norm(point) + np.linalg.norm(self.centre))
+        return bool(distance <= TOLERANCE * (np.linalg.norm(point) + np.linalg.norm(self.centre)))
 
     def _lowest(self, costs: Floats) -> Floats | None:
         if math.isinf(self.diameter):

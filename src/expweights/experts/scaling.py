@@ -45,6 +45,13 @@ class UnitFree(NamedTuple):
         if unit.inverse > 0.0:
             self.inner.absorb(regrets, factor * unit.inverse, size * unit.inverse)
 
+    def forget(self, retention: float) -> None:
+        """Go on as if all past regrets had been so many times as large. This voids `bound`."""
+        unit = self.unit
+        if unit.inverse > 0.0:
+            unit.size = max(retention * unit.size, _NOTHING)
+            unit.inverse = 1.0 / unit.size
+
     def admit(self, seen: Floats) -> None:
         self.inner.admit(seen)
 

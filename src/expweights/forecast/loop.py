@@ -1,6 +1,5 @@
 """The one event loop: issue each forecast in turn, having learned all that was known by then."""
 
-import math
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -80,21 +79,13 @@ class Group(NamedTuple):
             if played == played:
                 own = loss.value(played, lesson.outcome, output)
                 for k in lanes(self.regrets.size):
-                    theirs, presence = _losses(row, output, k, loss, lesson.outcome)
+                    theirs, presence = row.losses(output, k, loss, lesson.outcome)
                     self.regrets[k] = muladd(
                         lesson.weight * presence, own - theirs, self.regrets[k]
                     )
         self.status.lessons += 1.0
         self.status.last_outcome = lesson.outcome
         self.rule.observe(row, loss, lesson)
-
-
-@inline
-def _losses(row: Row, output: int, k: slice, loss: Loss, outcome: float) -> tuple[Lanes, Lanes]:
-    """Return the forecasters' losses and presence. The loss is never asked about a sleeper."""
-    values, presence = row.read(output, k)
-    awake = presence > 0.0
-    return where(awake, loss.value(where(awake, values, math.nan), outcome, output), 0.0), presence
 
 
 @outline
@@ -104,7 +95,7 @@ def _pooled_weight(scales: Floats, row: Row, loss: Loss, outcome: float) -> floa
     count = 0.0
     for output in range(len(row.values)):
         for k in lanes(row.values.shape[1]):
-            theirs, presence = _losses(row, output, k, loss, outcome)
+            theirs, presence = row.losses(output, k, loss, outcome)
             summed, count = muladd(presence, abs(theirs), summed), count + presence
     typical, scale = total(summed) / total(count), scales[row.series]
     # One absurd row may neither dominate its batch nor silence its series for long.

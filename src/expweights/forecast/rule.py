@@ -1,5 +1,6 @@
 """What the event loop asks of a forecast rule, and what it tells one."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, Self
 
@@ -26,6 +27,13 @@ class Row(NamedTuple):
         awake = (values == values) & inside(k)
         confidence = self.confidence[k] if self.confidence.size else 1.0
         return where(awake, values, 0.0), where(awake, confidence, 0.0)
+
+    def losses(self, output: int, k: slice, loss: Loss, outcome: float) -> tuple[Lanes, Lanes]:
+        """Return the forecasters' losses and presence. The loss is never asked about a sleeper."""
+        values, presence = self.read(output, k)
+        awake = presence > 0.0
+        losses = loss.value(where(awake, values, math.nan), outcome, output)
+        return where(awake, losses, 0.0), presence
 
 
 class Lesson(NamedTuple):

@@ -17,6 +17,7 @@ from ..experts.reduction import Pairs
 from ..experts.scaling import Clipped, UnitFree
 from ..experts.squint import SquintWeigher
 from .aggregating import Aggregating
+from .auto import auto_rule
 from .baselines import Median, PriorWeigher
 from .blend import Blend, fallback_weights
 from .rule import Rule, Setting
@@ -24,7 +25,7 @@ from .rule import Rule, Setting
 RuleChoice = str | MakeLearner
 Recipe = Callable[[Setting], Rule]
 
-DEFAULT_RULE = "squint"
+DEFAULT_RULE = "auto"
 
 
 def _blend(weigher: Callable[[Floats], Weigher]) -> Recipe:
@@ -32,6 +33,7 @@ def _blend(weigher: Callable[[Floats], Weigher]) -> Recipe:
 
 
 RULES: dict[str, Recipe] = {
+    "auto": auto_rule,
     "squint": _blend(lambda prior: Clipped.of(SquintWeigher.of(prior))),
     "iprod": _blend(lambda prior: Clipped.of(Pairs.of(prior, RateGrid.halving(), ProdSurrogate()))),
     "coin-betting": _blend(lambda prior: Clipped.of(CoinWeigher.of(prior))),

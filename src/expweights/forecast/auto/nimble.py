@@ -1,0 +1,77 @@
+"""Squint as practice likes it: bold rates, a short memory, and little weight for large losses.
+
+Each of the three voids Squint's theorem, so this offers no certificate.
+"""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from ...core.arrays import Floats
+from ...core.jit import inline
+from ...core.lanes import Lanes, lanes, largest, maximum, muladd
+from ...experts.scaling import UnitFree
+from ...experts.squint import SquintWeigher
+from ..blend import Blend
+from ..losses import Loss
+from ..rule import Lesson, Row
+
+BOLDNESS = 8.0
+"""How many times the theory's largest learning rate is allowed."""
+
+REGRET_RETENTION, LOSS_RETENTION = 0.98, 0.96
+
+
+@inline
+def forget(blend: Blend, retention: float) -> None:
+    """Shrink the past regrets of a blend whose learner is `UnitFree`."""
+    blend.learner.forget(retention)  # type: ignore[attr-defined]
+
+
+class Nimble(NamedTuple):
+    """A blend whose weights are Squint's, times the square of (our recent loss / theirs).
+
+    Squint alone lets a hopeless forecaster keep a weight of about 1/T, which is too much when it is
+    off by a thousand times the others' error.
+    """
+
+    blend: Blend
+    theirs: Floats
+    ours: Floats  # On the rows that each one answered.
+
+    @classmethod
+    def of(cls, prior: Floats) -> Self:
+        learner = UnitFree.of(SquintWeigher.of(prior))
+        return cls(Blend.of(learner, prior), np.zeros_like(prior), np.zeros_like(prior))
+
+    def observe(self, row: Row, output: int, loss: Loss, lesson: Lesson, mean: float) -> None:
+        slope = lesson.weight * loss.slope(mean, lesson.outcome, output)
+        self.blend.add_regrets(row, output, mean, slope)
+        own = max(loss.value(mean, lesson.outcome, output), 0.0)
+        for k in lanes(self.ours.size):
+            theirs, presence = row.losses(output, k, loss, lesson.outcome)
+            self.theirs[k] = muladd(lesson.weight * presence, maximum(theirs, 0.0), self.theirs[k])
+            self.ours[k] = muladd(lesson.weight * presence, own, self.ours[k])
+
+    def forget(self, retention: float) -> None:
+        forget(self.blend, retention)
+        for k in lanes(self.ours.size):
+            self.theirs[k] *= retention
+            self.ours[k] *= retention
+
+    def commit(self) -> None:
+        retention = 1.0
+        if self.blend.batch.size >= 0.0:
+            retention = LOSS_RETENTION
+            forget(self.blend, REGRET_RETENTION)
+        self.blend.commit(BOLDNESS)
+        most: Lanes = 0.0
+        for k in lanes(self.ours.size):
+            self.theirs[k] *= retention
+            self.ours[k] *= retention
+            most = maximum(self.ours[k], most)
+        # About one row's loss on both sides, so that a newcomer starts level.
+        start = max(0.02 * largest(most), 1e-300)
+        for k in lanes(self.ours.size):
+            ratio = (self.ours[k] + start) / (self.theirs[k] + start)
+            self.blend.weights[k] *= ratio * ratio

@@ -1,5 +1,15 @@
 from .combining import Result as Result
 from .combining import combine as combine
+from .combinatorial.classes.base import Concepts as Concepts
+from .combinatorial.classes.custom import ConceptList as ConceptList
+from .combinatorial.classes.custom import constrained as constrained
+from .combinatorial.classes.paths import Paths as Paths
+from .combinatorial.classes.permutations import Permutations as Permutations
+from .combinatorial.classes.subsets import Subsets as Subsets
+from .combinatorial.classes.trees import SpanningTrees as SpanningTrees
+from .combinatorial.hedge import ComponentHedge as ComponentHedge
+from .combinatorial.second_order import ComponentIProd as ComponentIProd
+from .combinatorial.second_order import ComponentSquint as ComponentSquint
 from .core.domains import Ball as Ball
 from .core.domains import Box as Box
 from .core.domains import L1Ball as L1Ball

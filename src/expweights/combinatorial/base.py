@@ -1,0 +1,126 @@
+"""What the combinatorial learners share: users' terms, and setting constant components aside."""
+
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..core.arrays import Floats, Ints
+from ..core.errors import InputError
+from ..core.kernels import Scalars
+from ..core.learner import Kernel, Learner
+from ..core.vectors import assign, dot
+from .classes.base import ByComponent, Concepts, Decomposition, as_generator
+from .hulls.entropy import Hull
+from .hulls.sums import SumHull
+
+
+class _FreeTotals(Scalars):
+    loss: float = 0.0
+
+
+class _OnFree(NamedTuple):
+    """Plays a kernel on the free components. The others cause no regret."""
+
+    kernel: Kernel
+    free: Ints
+    constants: Floats
+    usage: Floats
+    totals: _FreeTotals
+    scratch: Floats
+
+    def act(self, action: Floats) -> None:
+        assign(action, self.constants)
+        if self.free.size:
+            self.kernel.act(self.usage)
+        for k in range(self.free.size):
+            action[self.free[k]] = min(self.usage[k], 1.0)
+
+    def learn(self, action: Floats, losses: Floats) -> None:
+        for k in range(self.free.size):
+            self.scratch[k] = losses[self.free[k]]
+        self.totals.loss += dot(self.usage, self.scratch)
+        if self.free.size:
+            self.kernel.learn(self.usage, self.scratch)
+
+
+class ComponentLearner(Learner):
+    """A learner that picks concepts, and then hears a loss for every component.
+
+    Its action is a usage vector: the mean of the concept that `sample` draws. Regret is in expected
+    loss, and a comparator is any concept or mixture of concepts.
+    """
+
+    feedback_name = "losses"
+    range_remedy = "Divide all losses by the largest that can occur."
+    may_fail = True
+
+    def __init__(self, kernel: Kernel, concepts: Concepts) -> None:
+        self.concepts, free = concepts, concepts.free.copy()
+        usage, losses = np.zeros(len(free)), np.zeros(len(free))
+        self._totals = _FreeTotals()
+        on_free = _OnFree(kernel, free, concepts.constants.copy(), usage, self._totals, losses)
+        super().__init__(on_free, concepts.dimension)
+
+    def sample(self, rng: np.random.Generator | int | None = None) -> Floats:
+        """Draw a concept, as a 0/1 vector whose mean is `predict()`. `rng` may also be a seed."""
+        return self.concepts.draw(self._action, as_generator(rng))
+
+    def choose(self, rng: np.random.Generator | int | None = None) -> Any:
+        """Like `sample`, in your own terms: a route's nodes, a set of edges or items, an order."""
+        return self.concepts.decode(self.sample(rng))
+
+    def decompose(self) -> Decomposition:
+        """Write `predict()` as a mixture of a few concepts."""
+        return self.concepts.decompose(self._action)
+
+    def usage(self) -> dict[Hashable, float]:
+        """Return `predict()` by the components' names."""
+        return dict(zip(self.concepts.components, self._action.tolist(), strict=True))
+
+    def best(self) -> Floats:
+        """Return the concept with the least loss so far."""
+        return self.concepts.best(self.game.summed_feedback)
+
+    def update(self, feedback: ByComponent) -> None:
+        """Learn from the components' losses, in order or by name."""
+        super().update(self.concepts.as_vector(feedback, self.feedback_name))
+
+    def advance(self, rows: ArrayLike, keep_actions: bool) -> Floats | None:
+        return super().advance(self.concepts.as_rows(rows, self.feedback_name), keep_actions)
+
+    def as_comparator(self, comparator: ByComponent) -> Floats:
+        return self.concepts.as_usage(comparator, "the comparator")
+
+    def regret(self, comparator: ByComponent) -> float:
+        free = self.concepts.free
+        rival = self.as_comparator(comparator)[free]
+        return float(self._totals.loss - rival @ self.game.summed_feedback[free])
+
+    def bound(self, comparator: ByComponent) -> float:
+        rival = self.as_comparator(comparator)[self.concepts.free]
+        return self._certify(rival) if len(rival) and self.rounds else 0.0
+
+    def _certify(self, rival: Floats) -> float:
+        """Return the certificate against a point of the hull, given on the free components."""
+        raise NotImplementedError
+
+
+def hull_and_start(
+    concepts: Concepts, prior: ByComponent | None, binary: bool
+) -> tuple[Hull, Floats]:
+    """Return a class's hull, and the free logits of the prior's projection onto it."""
+    if not isinstance(concepts, Concepts):
+        raise InputError(
+            f"concepts must be a class such as ew.Subsets(10, 3), not {concepts!r}. "
+            "For your own list of 0/1 vectors, use ew.ConceptList."
+        )
+    free, logits = concepts.free, np.zeros(concepts.dimension)
+    if prior is not None:
+        usage = concepts.as_vector(prior, "prior")
+        for k in free[~((usage[free] > 0.0) & (usage[free] < 1.0))][:1]:
+            raise InputError(f"prior[{k}] is {usage[k]:g}; it must lie strictly between 0 and 1.")
+        logits[free] = np.log(usage[free] / (1.0 - usage[free]) if binary else usage[free])
+    hull = concepts.hull(binary) if len(free) else SumHull(0, binary)  # That one is never called.
+    return hull, concepts.project(logits, binary).logits[free]

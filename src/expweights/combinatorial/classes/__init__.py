@@ -1,0 +1,1 @@
+"""Concept classes: what a learner may pick from, in the user's own terms."""

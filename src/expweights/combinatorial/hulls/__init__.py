@@ -1,0 +1,1 @@
+"""Entropy projections onto convex hulls of concepts, as kernels."""

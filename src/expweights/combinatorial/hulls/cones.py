@@ -1,0 +1,129 @@
+"""Projection onto a hull that is given by a list of its corners, or by linear constraints.
+
+Both have the same dual. With F the function whose gradient turns logits into usages,
+
+    minimise F(θ + B·x) + ⟨g, x⟩ over the cone G·x ≥ 0,  and then z = θ + B·x.
+
+Each damped Newton step is a projection onto the cone: a non-negative least-squares problem. The
+matrices are dense, and the work is done by SciPy, which compiled learners call back into.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from ...core.arrays import Floats
+from ...core.errors import ConvergenceError
+from ...core.jit import Callback, call_back
+from ...core.vectors import assign
+
+TOLERANCE = 1e-10
+_LEAST_DAMPING = 1e-10
+
+
+@dataclass(frozen=True, eq=False)
+class Dual:
+    """The matrices B and G, and the vector g."""
+
+    tilts: Floats
+    cone: Floats
+    costs: Floats
+
+    @classmethod
+    def of_corners(cls, corners: Floats) -> Self:
+        """x is the change in the logits, and then a floor under its sum over any corner."""
+        count, size = corners.shape
+        cone = np.hstack([corners, -np.ones((count, 1))])
+        return cls(np.eye(size, size + 1), cone, np.append(np.zeros(size), -1.0))
+
+    @classmethod
+    def of_constraints(cls, rows: Floats, limits: Floats, equations: int) -> Self:
+        """x has a multiplier for each row of `rows·u ≤ limits`. The first rows are equations."""
+        return cls(-rows.T, np.eye(len(rows))[equations:], limits)
+
+    def project(self, logits: Floats, usage: Floats, binary: bool) -> float:
+        """Do what `Hull.project` does."""
+        start, point, damping = logits.copy(), np.zeros(len(self.costs)), 1e-4
+        for _ in range(2000):
+            heights, usage[:], slopes = _link(logits, binary)
+            gradient = self.tilts.T @ usage + self.costs
+            hessian = (self.tilts.T * slopes) @ self.tilts + damping * np.eye(len(point))
+            step, multipliers = self._newton(point, gradient, hessian)
+            margins = self.cone @ point
+            misfit = np.abs(hessian @ step).max(initial=0.0)  # How far the usage is from the hull.
+            unearned = multipliers @ np.abs(margins) - margins.min(initial=0.0)
+            if misfit <= TOLERANCE and unearned <= TOLERANCE * (10.0 + np.abs(start).max()):
+                return float(abs(gradient @ point) - len(logits) * margins.min(initial=0.0))
+            change = self.tilts @ step
+            bend = (_link(logits + change, binary)[0] - heights - usage * change).sum()
+            if np.abs(change).max() < 0.5 or bend <= 0.8 * (step @ hessian @ step):
+                point += step
+                logits += change
+                # Once only the margins are off, it is rounding, which more damping shrinks.
+                damping = 1e-4 if misfit <= TOLERANCE else max(0.03 * damping, _LEAST_DAMPING)
+            else:
+                damping *= 10.0
+        raise ConvergenceError("The projection onto the concepts' hull did not converge.")
+
+    def _newton(self, point: Floats, gradient: Floats, hessian: Floats) -> tuple[Floats, Floats]:
+        """Minimise the quadratic model within the cone. Return the step and its multipliers."""
+        from scipy.linalg import lapack
+
+        root = np.linalg.cholesky(hessian)
+        inverse = lapack.dtrtri(root, lower=True)[0]
+        normals, descent = inverse @ self.cone.T, -inverse @ gradient
+        multipliers = nonnegative_fit(normals, -descent - point @ root)
+        step = (descent + normals @ multipliers) @ inverse
+        # Flat directions magnify rounding, so land exactly on the faces that hold the step back.
+        held = multipliers > 0.0
+        misses = self.cone[held] @ (point + step)
+        return step - np.linalg.lstsq(normals[:, held].T, misses)[0] @ inverse, multipliers
+
+
+def nonnegative_fit(columns: Floats, target: Floats) -> Floats:
+    """Return the weights ≥ 0 with which the columns come nearest to the target."""
+    from scipy.optimize import nnls
+
+    if not columns.size:
+        return np.zeros(columns.shape[1])
+    try:
+        return nnls(columns, target, maxiter=100 + 30 * columns.shape[1])[0]
+    except RuntimeError:
+        raise ConvergenceError("Non-negative least squares did not converge.") from None
+
+
+def _link(logits: Floats, binary: bool) -> tuple[Floats, Floats, Floats]:
+    """Return F and its first two derivatives, as in `entropy.usage_and_slope`, entry by entry."""
+    above, small = np.maximum(logits, 0.0), np.exp(np.minimum(logits, 0.0))
+    if not binary:
+        return small + above + 0.5 * above * above, small + above, small
+    heights = np.logaddexp(0.0, logits)
+    return heights, np.exp(logits - heights), np.exp(logits - 2.0 * heights)
+
+
+@dataclass(frozen=True, eq=False)
+class _Projector:
+    dual: Dual
+    binary: bool
+    mailbox: Floats
+
+    def __call__(self, _first: float, _second: float, /) -> float:
+        return self.dual.project(self.mailbox[0], self.mailbox[1], self.binary)
+
+
+class ConeHull(NamedTuple):
+    projector: Callback
+    scratch: Floats  # The projector's mailbox: logits, then usages.
+
+    @classmethod
+    def of(cls, dual: Dual, binary: bool) -> Self:
+        mailbox = np.zeros((2, len(dual.tilts)))
+        return cls(Callback(_Projector(dual, binary, mailbox)), mailbox)
+
+    def project(self, logits: Floats, usage: Floats) -> float:
+        assign(self.scratch[0], logits)
+        slack = call_back(self.projector, 0.0, 0.0)
+        assign(logits, self.scratch[0])
+        assign(usage, self.scratch[1])
+        return slack

@@ -1,0 +1,152 @@
+"""Component Squint and Component iProd: one learner, on two surrogate losses.
+
+For each rate η of a grid there is a usage vector, which treats every component as a bet between
+using it and not, and is projected onto the hull in binary relative entropy. Exponential Weights
+over the rates then mixes those vectors.
+
+Koolen and van Erven, "Second-order Quantile Methods for Experts and Combinatorial Games".
+"""
+
+from typing import ClassVar, Literal, NamedTuple
+
+import numpy as np
+
+from ..core.arrays import Floats
+from ..core.errors import InputError
+from ..core.jit import inline
+from ..core.lanes import Lanes, lanes, muladd, total
+from ..core.numerics import exp, log
+from ..core.priors.finite import relative_weights
+from ..core.rates import RateGrid
+from ..core.surrogates import PairSurrogate, ProdSurrogate, SquintSurrogate
+from ..core.vectors import add_multiple, assign, fill
+from .base import ComponentLearner, hull_and_start
+from .classes.base import ByComponent, Concepts
+from .hulls.entropy import Hull, usage_and_slope
+
+
+class _Work(NamedTuple):
+    weights: Floats
+    usage: Floats
+
+
+class _RateMixture(NamedTuple):
+    hull: Hull
+    surrogate: PairSurrogate
+    rates: Floats
+    log_weights: Floats  # Of the rates: ln γ + ln η, less the mean mix loss of the components.
+    logits: Floats  # A row for each rate.
+    slacks: Floats
+    squares: Floats  # Summed squared regrets: against leaving each component out, then using it.
+    scratch: _Work
+
+    def act(self, usage: Floats) -> None:
+        weights, own = self.scratch
+        relative_weights(self.log_weights, weights)
+        fill(usage, 0.0)
+        mass = 0.0
+        for i in range(self.rates.size):
+            self.slacks[i] += self.hull.project(self.logits[i], own)
+            add_multiple(usage, weights[i], own)
+            mass += weights[i]
+        assign(usage, usage, 1.0 / mass)
+
+    def learn(self, usage: Floats, losses: Floats) -> None:
+        for k in lanes(usage.size):
+            without, using = _regrets(usage[k], losses[k])
+            self.squares[0][k] += without * without
+            self.squares[1][k] += using * using
+        for i in range(self.rates.size):
+            rate, logits = self.rates[i], self.logits[i]
+            gain: Lanes = 0.0
+            for k in lanes(usage.size):
+                without, using = _regrets(usage[k], losses[k])
+                if_left_out = self.surrogate.loss(rate, without)
+                edge = if_left_out - self.surrogate.loss(rate, using)
+                mix = log(muladd(usage_and_slope(logits[k], True)[0], exp(edge) - 1.0, 1.0))
+                gain += mix - if_left_out  # Both are 0 where there is no loss, as past the end.
+                logits[k] += edge
+            self.log_weights[i] += total(gain) / usage.size
+
+
+@inline
+def _regrets(usage: Lanes, loss: Lanes) -> tuple[Lanes, Lanes]:
+    """Return the regret against leaving a component out, and against using it."""
+    return usage * loss, (usage - 1.0) * loss
+
+
+class _SecondOrder(ComponentLearner):
+    feedback_range = (-1.0, 1.0)
+    surrogate: ClassVar[PairSurrogate]
+
+    def __init__(
+        self,
+        concepts: Concepts,
+        prior: ByComponent | None = None,
+        rate_prior: RateGrid | Literal["grid"] = "grid",
+    ) -> None:
+        if not (isinstance(rate_prior, RateGrid) or rate_prior == "grid"):
+            raise InputError(
+                f'rate_prior must be "grid" or an ew.RateGrid, not {rate_prior!r}: '
+                "every rate needs a projection of its own."
+            )
+        self._grid = grid = rate_prior if isinstance(rate_prior, RateGrid) else RateGrid.halving()
+        hull, self._start = hull_and_start(concepts, prior, binary=True)
+        count, size = len(grid.rates), len(self._start)
+        self._kernel = _RateMixture(
+            hull,
+            self.surrogate,
+            grid.rates.copy(),
+            grid.log_masses + np.log(grid.rates),
+            np.tile(self._start, (count, 1)),
+            np.zeros(count),
+            np.zeros((2, size)),
+            _Work(np.zeros(count), np.zeros(size)),
+        )
+        super().__init__(self._kernel, concepts)
+
+    def _certify(self, rival: Floats) -> float:
+        chances = np.array([1.0 - rival, rival])
+        held = chances > 0.0
+        surprises = np.logaddexp(0.0, [self._start, -self._start])
+        divergence = max(chances[held] @ (np.log(chances[held]) + surprises[held]), 0.0)
+        variance = np.vdot(chances, self._kernel.squares)
+        price = np.array([divergence + self._kernel.slacks.max()])
+        return float(self._grid.bound(np.array([variance]), price, len(rival))[0])
+
+
+class ComponentSquint(_SecondOrder):
+    """Picks concepts with no learning rate or horizon, and does well when the data is easy.
+
+    Losses must lie in [-1, 1]. With u the usage played, a component's regrets are (u - 1)·loss
+    against using it and u·loss against leaving it out. Let V sum their squares, weighted by a
+    comparator v and by 1 - v. With K free components and Δ₂ the binary relative entropy, regret
+    against v is at most
+
+        η·V + (Δ₂(v‖u₁) - K·ln γ(η))/η    for every rate η of the grid γ.
+
+    That is of order √(V·K·ln ln T), and V stops growing once the learner settles on v. The first
+    usage u₁ is the projection of `prior`, by default of ½ everywhere. `rate_prior` may be an
+    `ew.RateGrid`; a round costs one projection for each of its rates, 30 by default.
+
+    >>> import expweights as ew
+    >>> learner = ComponentSquint(ew.Subsets(["ash", "elm", "oak"], 2))
+    >>> run = ew.play(learner, [{"ash": 0.2, "elm": 0.9, "oak": 0.1}] * 200)
+    >>> sorted(learner.choose(rng=0)), run.regret(learner.best()) < run.bound(learner.best()) < 20
+    (['ash', 'oak'], True)
+    """
+
+    surrogate = SquintSurrogate()
+
+
+class ComponentIProd(_SecondOrder):
+    """`ComponentSquint` with the factor 1 + ηr in place of exp(ηr - η²r²), and the same guarantee.
+
+    >>> import expweights as ew
+    >>> learner = ComponentIProd(ew.Permutations(["tea", "ale"]))
+    >>> _ = ew.play(learner, [[[0.9, 0.2], [0.1, 0.5]]] * 200)
+    >>> learner.choose(rng=0)
+    ['ale', 'tea']
+    """
+
+    surrogate = ProdSurrogate()

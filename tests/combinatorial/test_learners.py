@@ -1,0 +1,174 @@
+import numpy as np
+import pytest
+from scipy.special import expit, logit, rel_entr, softmax
+
+import expweights as ew
+from tests.suite import Case, LearnerSuite
+
+from .instances import instance, is_listed, solver_projection
+
+# Each pair of a learner and a kind of hull compiles anew, so iProd meets only two kinds.
+PAIRS = [
+    *(
+        (make, name)
+        for make in (ew.ComponentHedge, ew.ComponentSquint)
+        for name in ("subsets", "paths", "trees", "orders", "list")
+    ),
+    (ew.ComponentIProd, "subsets"),
+    (ew.ComponentIProd, "trees"),
+]
+every_pair = pytest.mark.parametrize(("make", "name"), PAIRS)
+
+
+class TestComponentLearners(LearnerSuite):
+    @pytest.fixture(params=PAIRS, ids=lambda pair: f"{pair[0].__name__}-{pair[1]}")
+    def case(self, request):
+        make, name = request.param
+        concepts, every = instance(name)
+        return Case(
+            lambda: make(concepts),
+            lambda rng, rounds: rng.random((rounds, concepts.dimension)),
+            lambda rng: [*every[:3], rng.dirichlet(np.ones(len(every))) @ every],
+            rounds=20,
+        )
+
+
+@pytest.mark.parametrize("name", ["subsets", "paths", "trees"])
+@pytest.mark.parametrize("rate", [0.8, ew.falling(1.5)])
+def test_component_hedge_follows_its_definition(name, rate):
+    concepts, every = instance(name)
+    free, v = concepts.free, every[1]
+    learner, bound, earlier = ew.ComponentHedge(concepts, rate=rate), 0.0, np.inf
+    usage = solver_projection(every, np.zeros(concepts.dimension), binary=False)
+    for t, losses in enumerate(np.random.default_rng(0).random((4, concepts.dimension)), start=1):
+        np.testing.assert_allclose(learner.predict(), usage, 0, 1e-6)
+        learner.update(losses)
+        eta = rate if rate == 0.8 else 1.5 / np.sqrt(t + 1)
+        bound += (1 / eta - 1 / earlier) * (rel_entr(v, usage) - v + usage)[free].sum()
+        bound += (usage * (np.expm1(-eta * losses) / eta + losses))[free].sum()
+        assert learner.bound(v) == pytest.approx(bound, abs=1e-5)
+        logs, earlier = np.log(np.maximum(usage, 1e-300)) - eta * losses, eta
+        usage = solver_projection(every, logs, binary=False)
+
+
+@pytest.mark.parametrize("name", ["subsets", "trees"])
+@pytest.mark.parametrize(
+    ("make", "h"), [(ew.ComponentSquint, lambda x: x - x * x), (ew.ComponentIProd, np.log1p)]
+)
+def test_second_order_learners_follow_their_definition(name, make, h):
+    concepts, every = instance(name)
+    rng, free, i = np.random.default_rng(0), concepts.free, np.arange(1, 31)
+    rates, masses = 0.5**i, 1 / (i * (i + 1)) * 31 / 30
+    prior = rng.uniform(0.1, 0.9, concepts.dimension)
+    learner, v = make(concepts, prior=prior), rng.dirichlet(np.ones(3)) @ every[:3]
+    first = concepts.project(logit(prior))
+    logits, gains, variance, regret = np.tile(first.logits, (30, 1)), np.zeros(30), 0.0, 0.0
+    for losses in rng.uniform(-1, 1, (12, concepts.dimension)):
+        own = expit(logits)
+        usage = softmax(np.log(masses * rates) + gains) @ own
+        np.testing.assert_allclose(learner.predict(), usage, 0, 1e-10)
+        learner.update(losses)
+        using, without = (usage - 1) * losses, usage * losses
+        h1, h0 = h(np.outer(rates, using)), h(np.outer(rates, without))
+        gains += np.log(own * np.exp(h1) + (1 - own) * np.exp(h0))[:, free].mean(axis=1)
+        logits = np.array([concepts.project(row).logits for row in logits + h1 - h0])
+        variance += (v * using**2 + (1 - v) * without**2)[free].sum()
+        regret += (usage - v) @ losses
+        assert masses @ np.exp(gains) <= 1 + 1e-12
+    divergence = (rel_entr(v, first.usage) + rel_entr(1 - v, 1 - first.usage))[free].sum()
+    bound = (rates * variance + (divergence - len(free) * np.log(masses)) / rates).min()
+    assert (learner.regret(v), learner.bound(v)) == pytest.approx((regret, bound))
+
+
+def adversaries(concepts, low, rounds):
+    """Each gives a round's losses, having seen the usage."""
+    side = np.random.default_rng(0).random(concepts.dimension) < 0.5
+    return [
+        lambda t, usage: np.where(usage > np.median(usage[concepts.free]), 1.0, low),
+        lambda t, usage: np.where(concepts.best(-usage) > 0, 1.0, low),
+        lambda t, usage: np.where(side == (t < rounds // 3), 1.0, low),
+        lambda t, usage: np.where(side == t % 2, 1.0, low),
+    ]
+
+
+@every_pair
+def test_certificates_hold_against_adversaries(make, name):
+    concepts, every = instance(name)
+    rounds = 60 if name == "list" else 900
+    for adversary in adversaries(concepts, make.feedback_range[0], rounds):
+        learner = make(concepts)
+        for t in range(rounds):
+            learner.update(adversary(t, learner.predict()))
+            if t % (rounds // 6) == 0 or t == rounds - 1:
+                for v in (learner.best(), every.mean(axis=0), every[t % len(every)]):
+                    assert learner.regret(v) <= learner.bound(v)
+        assert is_listed(every, learner.sample(np.random.default_rng(t)))
+
+
+@pytest.mark.parametrize("name", ["subsets", "grid", "trees", "orders", "list"])
+@pytest.mark.parametrize("rate", [0.01, 1.0, 50.0, 1e6])
+def test_the_certificate_holds_at_any_rate_even_where_it_is_tight(name, rate):
+    concepts, every = instance(name)
+    learner = ew.ComponentHedge(concepts, rate=rate)
+    for v in (every[0], every[-1]):
+        ew.play(learner, np.tile(1 - v, (150, 1)))
+        assert learner.regret(v) <= learner.bound(v) + 1e-9
+        assert learner.predict() in concepts
+
+
+def test_the_default_rate_recovers_when_the_leader_changes():
+    rounds, concepts = 30_000, ew.Subsets(2, 1)
+    losses = np.where(np.arange(rounds)[:, None] < rounds // 3, [0.0, 1.0], [1.0, 0.0])
+    run = ew.play(ew.ComponentHedge(concepts), losses)
+    radius, loss = np.log(2), np.vdot(run.actions, losses)
+    assert run.regret([0, 1]) <= run.bound([0, 1]) <= radius + 2 * np.sqrt(radius * loss) + 1
+
+
+def test_the_rate_for_a_horizon_keeps_its_promise():
+    concepts, rounds = ew.Subsets(10, 3), 400
+    learner, radius = ew.ComponentHedge.for_horizon(concepts, rounds), 3 * np.log(10 / 3)
+    twin = ew.ComponentHedge(concepts, rate=np.log1p(np.sqrt(2 * radius / (3 * rounds))))
+    for _ in range(rounds):
+        losses = concepts.best(-learner.predict())
+        learner.update(losses)
+        twin.update(losses)
+    np.testing.assert_allclose(learner.predict(), twin.predict())
+    assert learner.regret(learner.best()) <= np.sqrt(2 * 3 * rounds * radius) + radius
+
+
+@pytest.mark.parametrize("make", [ew.ComponentSquint, ew.ComponentIProd])
+def test_regret_stops_growing_on_easy_losses(make):
+    concepts, rounds = ew.Subsets(10, 3), 10_000
+    losses = np.random.default_rng(0).random((rounds, 10)) < np.repeat([0.3, 0.6], [3, 7])
+    learner, best = make(concepts), concepts.encode({0, 1, 2})
+    early, late = (ew.play(learner, part) for part in np.split(losses, [1000]))
+    assert late.bound(best) < early.bound(best) + 1
+    tuned = ew.play(ew.ComponentHedge.for_horizon(concepts, rounds), losses)
+    assert late.regret(best) < 0.5 * tuned.regret(best)
+
+
+def test_a_shorter_grid_of_rates():
+    learner = ew.ComponentSquint(ew.Subsets(2, 1), rate_prior=ew.RateGrid.of([0.5]))
+    learner.update([0.0, 1.0])  # The second logit moves by h(-¼) - h(¼) = -½; each takes half.
+    np.testing.assert_allclose(learner.predict(), expit([0.25, -0.25]))
+
+
+PICKS = ew.Subsets(3, 1)
+
+
+@pytest.mark.parametrize(
+    ("attempt", "message"),
+    [
+        (lambda: ew.ComponentHedge(PICKS).update([0, -0.5, 0]), r"losses\[1\] is -0.5, outside"),
+        (lambda: ew.ComponentSquint(PICKS).update([0, 0, 2]), r"losses\[2\] is 2, outside"),
+        (lambda: ew.ComponentSquint(PICKS).bound([1, 1, 0]), "neither a concept nor a mixture"),
+        (lambda: ew.ComponentSquint([[0, 1], [1, 0]]), "ConceptList"),
+        (lambda: ew.ComponentSquint(PICKS, prior=[0.5, 0, 0.5]), r"prior\[1\] is 0"),
+        (lambda: ew.ComponentSquint(PICKS, rate_prior="improper"), "RateGrid"),
+        (lambda: ew.ComponentHedge(PICKS, rate=-1), "positive"),
+        (lambda: ew.ComponentHedge(PICKS, rate=1e30), "limit"),
+    ],
+)
+def test_refusals_name_the_cause(attempt, message):
+    with pytest.raises(ew.InputError, match=message):
+        attempt()

@@ -1,5 +1,7 @@
 """The `expweights` command. Everything heavy is imported late, so that `--help` is quick."""
 
+import atexit
+import gc
 import json
 import sys
 import warnings
@@ -161,6 +163,10 @@ def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
 
 def main() -> None:
     """Run the command. Bad input ends it with one message and the exit status 2."""
+    # Imports make a million lasting objects. Searching them for garbage, as they come and again
+    # at the exit, would take a fifth of a short run.
+    gc.set_threshold(1_000_000)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         # A name in another script must not fail in a terminal that cannot show it.
         getattr(stream, "reconfigure", dict)(errors="backslashreplace")

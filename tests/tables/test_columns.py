@@ -36,6 +36,7 @@ def forecasters(table, **options):
         (ONE.with_columns(combined=0.0), {}),
         (ONE.with_columns(silent=pl.lit(None, pl.Float64)), {}),
         (ONE.with_row_index("Unnamed: 0"), {}),
+        (ONE.with_columns(tags=pl.lit(["a"]), age=pl.duration(days=1), blob=b"\xff"), {}),
     ],
 )
 def test_other_headers_give_the_same_forecasts(table, options):
@@ -77,6 +78,7 @@ def test_the_hour_that_ends_a_day_belongs_to_it():
         (ONE.with_columns(Y="y"), {}, ["'y', 'Y'", "--target"]),
         (ONE.with_columns(Year=2024), {}, ["'Year'", "--exclude", "--models"]),
         (ONE.with_columns(yr=pl.int_range(40) // 9 + 2001), {}, ["'yr'", "years", "--exclude"]),
+        (pl.concat([ONE.drop("time")] * 3).with_row_index("k"), {}, ["'k'", "row numbers"]),
         (ONE.with_row_index("k", 1000), {}, ["'k'", "row numbers", "--exclude"]),
         (TWO.rename({"unique_id": "shop"}), {}, ["'shop'", "--id", "row 40", "row 0"]),
         (

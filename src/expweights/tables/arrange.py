@@ -113,7 +113,7 @@ def arrange(layout: Layout, sheet: Sheet, truth_table: Table | None) -> Arrangem
                 "Revised outcomes were used: the truth has no 'as_of', so the values known at the "
                 "time may have differed."
             )
-    return _in_order(layout, sheet, keys, timing, sharing, sharing, outcomes, latest, notes)
+    return _in_order(layout, sheet, keys, timing, sharing, None, outcomes, latest, notes)
 
 
 def arrange_future(layout: Layout, table: Table, learned: Sharing) -> Arrangement:
@@ -162,13 +162,12 @@ def _in_order(
     keys: Keys,
     timing: Timing,
     sharing: Sharing,
-    learned: Sharing,
+    learned: Sharing | None,
     outcomes: Floats,
     latest: Floats,
     notes: list[str],
 ) -> Arrangement:
-    places = sharing.places(learned)
-    sort_keys = [places.group, timing.issued, keys.series.codes, keys.time.ticks]
+    sort_keys = [sharing.places(learned).group, timing.issued, keys.series.codes, keys.time.ticks]
     sort_keys += [factor.codes for factor in (sharing.horizons, keys.by) if factor]
     if keys.issued is not None:
         sort_keys.append(keys.issued.ticks)
@@ -185,10 +184,14 @@ def _in_order(
     return Arrangement(
         sheet,
         order,
-        keys.time.take(rows),
-        Timing(timing.issued[rows], timing.known[rows], timing.sentence),
-        sharing.take(rows),
-        places.take(rows),
+        time := keys.time.take(rows),
+        Timing(
+            timing.issued[rows],
+            time.ticks if timing.known is keys.time.ticks else timing.known[rows],
+            timing.sentence,
+        ),
+        sharing := sharing.take(rows),
+        sharing.places(learned),
         ordered := outcomes[rows],
         ordered if latest is outcomes else latest[rows],
         tuple(notes),

@@ -7,6 +7,7 @@ import sys
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from datetime import UTC
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -38,6 +39,10 @@ class Given:
         table = given.table
         if not len(table):
             raise table.refusal("it has no rows.")
+        for column in table.columns:
+            # Polars would take such a name for a pattern.
+            if column.startswith("^") and column.endswith("$"):
+                raise table.refusal("a name cannot start with ^ and end with $.", column=column)
         sources = tuple(replace(s, decimal=options.decimal or s.decimal) for s in table.sources)
         return cls(replace(table, sources=sources, day_first=options.day_first), given.native)
 
@@ -61,9 +66,7 @@ class Given:
             native = native[answer.rows]
             if not self.table.index:
                 native = nw.maybe_reset_index(native)
-        # The pandas index is not among the columns, and stays as it is.
-        columns = [cells for cells in answer.columns if cells.name not in self.table.index]
-        added = nw.from_native(self.like(pl.DataFrame(columns)), eager_only=True)
+        added = nw.from_native(self.like(pl.DataFrame(answer.columns)), eager_only=True)
         # Arrow has several types for text, and this cast picks the usual one.
         if native.implementation.is_pyarrow():
             added = added.with_columns(nw.selectors.string().cast(nw.String))
@@ -128,7 +131,7 @@ def _from_pandas(data: Frame, name: str) -> tuple[pl.DataFrame, tuple[str, ...]]
             index[str(level_name)] = level
         elif level_name is None and level.dtype.kind not in "iuf":
             index[f"{UNNAMED}index {at}"] = level
-    columns = {**index, **{name: data.iloc[:, at] for at, name in enumerate(names)}}
+    columns = {**index, **{str(name): cells for name, cells in data.items()}}
     return pl.DataFrame({name: _to_polars(cells) for name, cells in columns.items()}), tuple(index)
 
 
@@ -142,7 +145,10 @@ def _to_polars(cells: Any) -> pl.Series:
         times = pd.DatetimeIndex(cells).as_unit("us")
         if times.tz is None:
             return pl.Series(times.to_numpy())
-        # Text keeps each row's offset, whichever library defines the zone.
+        if zone := "UTC" if times.tz is UTC else getattr(times.tz, "key", None):
+            universal = pl.Series(times.tz_convert(None).to_numpy()).dt.replace_time_zone("UTC")
+            return universal.dt.convert_time_zone(zone)
+        # Polars knows only named zones, but text keeps any offset.
         cells = times
     elif isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "biuf":
         return pl.Series(cells.to_numpy(), nan_to_null=True)

@@ -49,11 +49,14 @@ def holds_numbers(cells: pl.Series) -> bool:
     """Whether a column is meant for numbers: it has one, or has nothing else."""
     if not is_text(cells):
         return cells.dtype.is_numeric() or cells.dtype == pl.Null
-    if cells.head(1000).cast(pl.String).cast(pl.Float64, strict=False).is_finite().any():
+    if cells.head(100).cast(pl.String).cast(pl.Float64, strict=False).is_finite().any():
         return True
-    text = filled(cells.unique()).drop_nulls().str.replace("−", "-", literal=True)
-    number = text.str.contains(f"{WITH_POINT}|{WITH_COMMA}|{DECORATED}")
-    return text.is_empty() or bool((number & text.str.contains("^[^e]*[0-9]")).any())
+    for part in (cells.head(100), cells):
+        text = filled(part.unique()).drop_nulls().str.replace("−", "-", literal=True)
+        number = text.str.contains(f"{WITH_POINT}|{WITH_COMMA}|{DECORATED}")
+        if (number & text.str.contains("^[^e]*[0-9]")).any():
+            return True
+    return text.is_empty()
 
 
 def is_text(cells: pl.Series) -> bool:
@@ -64,6 +67,10 @@ def labels(cells: pl.Series) -> pl.Series:
     """Cells as names, the same whichever type a file gave them: 6, 6.0 and "6" are all "6"."""
     if cells.dtype.is_float():
         return cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    if cells.dtype.is_nested() or cells.dtype in (pl.Duration, pl.Binary, pl.Object):
+        return pl.Series(
+            cells.name, [c if c is None else str(c) for c in cells.to_list()], pl.String
+        )
     return cells.cast(pl.String).str.normalize("NFKC").str.strip_chars()
 
 
@@ -84,9 +91,14 @@ def decimal_mark(grid: pl.DataFrame) -> str:
 
 def _from_text(table: Table, column: str) -> pl.Series:
     cells = table[column].cast(pl.String)
-    values = cells.cast(pl.Float64, strict=False)
+    commas = all(source.decimal == "," for source in table.sources)
+    simple = cells.str.replace(",", ".", literal=True) if commas else cells
+    values = simple.cast(pl.Float64, strict=False)
+    points_in_doubt = any("," in source.decimal for source in table.sources)
+    if values.null_count() == cells.null_count() and not points_in_doubt:
+        return values
     unread = values.is_null() & cells.is_not_null()
-    if any("," in source.decimal for source in table.sources):
+    if points_in_doubt:
         unread |= cells.str.contains(".", literal=True)
     if not unread.any():
         return values

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 
@@ -61,5 +61,6 @@ def names(given: Names) -> tuple[str, ...]:
     """Names given as a list, or in one string with commas between them."""
     if given is None:
         return ()
-    listed = [part.strip() for part in given.split(",")] if isinstance(given, str) else given
+    several = isinstance(given, Iterable) and not isinstance(given, str)
+    listed = given if several else [part.strip() for part in str(given).split(",")]
     return tuple(dict.fromkeys(str(name) for name in listed if name != ""))

@@ -40,7 +40,7 @@ def refuse_repeats(table: Table, key: Ints, roles: Roles, doubtful: Iterable[str
             and separated(codes([column])) == 1
         )
 
-    unused = [c for c in roles.unused if c in table and not table[c].dtype.is_nested()]
+    unused = [c for c in roles.unused if c in table]
     numeric = [column for column in unused if holds_numbers(table[column])]
     shares = {c: separated(codes([c])) for c in unused if c not in numeric}
     found = [column for column, share in shares.items() if share == 1]
@@ -62,8 +62,6 @@ def refuse_duplicates(table: Table, key: Ints) -> None:
     columns = [table[c] for c in table.columns if not is_index(table, c)]
     rows = np.arange(len(table))
     for cells in columns:
-        if cells.dtype.is_nested() or cells.dtype == pl.Object:
-            continue
         key = joint(key, Factor.of([cells.gather(rows)], len(rows)).codes)
         still = repeats(key)
         rows, key = rows[still], key[still]

@@ -57,7 +57,7 @@ def is_index(table: Table, column: str) -> bool:
 
 def column_named(table: Table, name: str, option: str) -> str:
     """The column that an option names."""
-    found = matching(name, table.columns)
+    found = matching(str(name), table.columns)
     if len(found) != 1:
         raise table.refusal(
             f"{option} names {name!r}, but the columns are {listing(table.columns)}."
@@ -97,8 +97,7 @@ def find_roles(
             "--known": [options.known],
         }.items()
     }
-    excluded = tuple(c for name in options.exclude for c in matching(name, table.columns))
-    chosen = tuple(c for name in options.models for c in matching(name, table.columns))
+    excluded, chosen = table.meant(options.exclude), table.meant(options.models)
     _refuse_two_roles(table, {**given, "--exclude": excluded, "--models": chosen})
     taken = {*reserved, *excluded, *chosen, *(c for columns in given.values() for c in columns)}
 

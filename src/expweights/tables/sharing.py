@@ -29,10 +29,6 @@ class Places:
         indices = {"groups": self.group, "series": self.series, "horizons": self.horizon}
         return {kind: 1 if at is None else int(at.max()) + 1 for kind, at in indices.items()}
 
-    def take(self, rows: Ints | slice) -> Places:
-        series, horizon = (a if a is None else a[rows] for a in (self.series, self.horizon))
-        return Places(self.group[rows], series, horizon)
-
 
 @dataclass(frozen=True)
 class Sharing:
@@ -57,7 +53,9 @@ class Sharing:
 
     def take(self, rows: Ints | slice) -> Sharing:
         horizons, members = (f and f.take(rows) for f in (self.horizons, self.members))
-        return Sharing(self.series.take(rows), self.groups.take(rows), horizons, members)
+        series = self.series.take(rows)
+        groups = series if self.groups is self.series else self.groups.take(rows)
+        return Sharing(series, groups, horizons, members)
 
     @property
     def horizon_count(self) -> int:
@@ -72,11 +70,12 @@ class Sharing:
         rows = examples(self.members.codes)
         return ranks_within(self.groups.codes[rows], self.series.codes[rows])
 
-    def places(self, learned: Sharing) -> Places:
-        """Where these rows belong in the model that `learned` laid out, perhaps this one itself.
+    def places(self, learned: Sharing | None) -> Places:
+        """Where these rows belong in a model laid out for them, or else for `learned`.
 
-        Whatever it never saw gets the index one past the last, which has learned nothing.
+        Whatever that never saw gets the index one past the last, which has learned nothing.
         """
+        learned = learned or self
 
         def codes(ours: Factor, theirs: Factor) -> Ints:
             return ours.codes if ours is theirs else ours.codes_in(theirs)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from unicodedata import normalize
 
 import numpy as np
@@ -49,14 +50,18 @@ class Table:
         return self.frame.height
 
     def __contains__(self, column: str | None) -> bool:
-        return column is not None and column in self.frame
+        return column in self._plain_columns
 
     def __getitem__(self, column: str) -> pl.Series:
         return self.frame.get_column(column)
 
-    @property
+    @cached_property
     def columns(self) -> list[str]:
         return self.frame.columns
+
+    @cached_property
+    def _plain_columns(self) -> dict[str, str]:
+        return {column: plain(column) for column in self.columns}
 
     @property
     def name(self) -> str:
@@ -104,10 +109,14 @@ class Table:
             shown = "an empty cell" if cell is None else repr(str(cell)[:60])
             raise self.refusal(problem.replace("{}", shown, 1), row, column)
 
+    def meant(self, names: Iterable[str]) -> tuple[str, ...]:
+        """The columns that a user means by these names. Some may mean none."""
+        return tuple(column for name in names for column in matching(name, self._plain_columns))
+
     def named(self, *names: str) -> list[str]:
         """The columns that have one of these names, however they are capitalised or spaced."""
         wanted = {plain(name) for name in names}
-        return [column for column in self.columns if plain(column) in wanted]
+        return [column for column, name in self._plain_columns.items() if name in wanted]
 
 
 def plain(name: str) -> str:
@@ -115,7 +124,7 @@ def plain(name: str) -> str:
     return "_".join(normalize("NFKC", name).casefold().split())
 
 
-def matching(name: str, among: Sequence[str]) -> list[str]:
+def matching(name: str, among: Collection[str]) -> list[str]:
     """What the user meant by a name: itself if it is there, or else its other spellings."""
     return [name] if name in among else [other for other in among if plain(other) == plain(name)]
 

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from ..core.arrays import Floats, Ints
-from .numbers import filled, is_text, numbers
+from .numbers import MISSING, is_text, numbers
 from .table import Table
 
 HOUR = 3_600_000_000
@@ -25,6 +25,7 @@ CLOCK = (
     r"(?:(?P<sign>[+-])(?P<zone_hour>[0-9]{2}):?(?P<zone_minute>[0-9]{2})?)?"
 )
 STAMP = rf"^(?P<day>.*?)(?:(?:^|[t\s,]+){CLOCK})?$"
+PLAIN_NUMBER = re.compile(r"-?\d*[.,]?\d+")
 WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*[.,]?\s+")
 DAY_OR_MONTH_FIRST = re.compile(r"(\d\d?)([-/.])\s?(\d\d?)\2\s?(\d{4}|\d\d)")
 SPELLINGS = [
@@ -115,9 +116,8 @@ def moments(table: Table, column: str, clock: str | None = None) -> Moments:
 def holds_dates(cells: pl.Series) -> bool:
     if not is_text(cells):
         return cells.dtype in (pl.Date, pl.Datetime)
-    # Eight digits are a date only where nothing else could be meant, so they do not count here.
     days = {re.split(r"[t\s,]+\d\d?:", text)[0] for text in _sample(cells)}
-    return any(_day(day, True) or _day(day, False) for day in days if not day.isdigit())
+    return any(_day(day, True) or _day(day, False) for day in days)
 
 
 def holds_clock_times(cells: pl.Series) -> bool:
@@ -129,7 +129,10 @@ def holds_clock_times(cells: pl.Series) -> bool:
 
 
 def _sample(cells: pl.Series) -> list[str]:
-    return [text[:80] for text in filled(cells.drop_nulls().head(20)).drop_nulls()]
+    """The first few cells, without those that are missing or plain numbers."""
+    first = (cells.drop_nulls() if cells.has_nulls() else cells).head(8).to_list()
+    texts = (text[:80].strip().lower() for text in first)
+    return [text for text in texts if text not in MISSING and not PLAIN_NUMBER.fullmatch(text)]
 
 
 def _local(day: Ints, within_day: Ints, offsets: Ints | None) -> Moments:

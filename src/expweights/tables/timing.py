@@ -154,9 +154,10 @@ def _delayed(keys: Keys, issued: Ints, delay: int, pooled: bool) -> Ints:
 def _after_every_forecast(keys: Keys, issued: Ints, known: Ints) -> Ints:
     """An outcome was evidently unknown as long as anyone was still forecasting it."""
     outcome = dense(joint(keys.series.codes, keys.time.ticks))
-    last_issue = np.full(outcome.max() + 1, issued.min())
+    last_issue = np.full(outcome.max() + 1, issued.min(), np.int64)
     np.maximum.at(last_issue, outcome, issued)
-    return np.maximum(known, last_issue[outcome] + 1)
+    postponed: Ints = np.maximum(known, last_issue[outcome] + 1)
+    return postponed
 
 
 def _refuse_unclear(table: Table, keys: Keys, layout: Layout) -> None:

@@ -81,13 +81,13 @@ def typed(table: Table, parsed: Mapping[str, pl.Series], names: Collection[str])
             return parsed[cells.name].fill_nan(None).alias(cells.name)
         return cells if (real := _lossless(cells, pl.Float64)) is None else real
 
-    return pl.DataFrame(map(retyped, table.frame))
+    return pl.DataFrame([retyped(cells) for cells in table.frame])
 
 
 def _lossless(cells: pl.Series, dtype: type[pl.DataType]) -> pl.Series | None:
     """The cells as numbers, if each spells its number exactly or is R's mark for none."""
-    for part in (cells.head(100), cells):
-        values = part.cast(dtype, strict=False)
-        if (values.cast(pl.String).ne_missing(part) & part.ne_missing("NA")).any():
-            return None
+    values = cells.cast(dtype, strict=False)
+    unread = values.null_count() - cells.null_count()
+    if (unread and unread != (cells == "NA").sum()) or (values.cast(pl.String) != cells).any():
+        return None
     return values if values.null_count() < len(values) else None

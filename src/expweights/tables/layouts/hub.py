@@ -18,7 +18,7 @@ from ..sheet import Answer, Layout, Outputs, Sheet
 from ..table import Table, counted, listing
 from ..times import holds_dates
 from .names import chosen
-from .pivot import Pivot, model_names
+from .pivot import Pivot, model_names, refuse_in_index
 
 ROUND = ("reference_date", "origin_date", "forecast_date")
 TARGET_DATE = ("target_end_date", "target_date", "date")
@@ -49,6 +49,7 @@ class Hub(Layout):
             if column is None:
                 raise table.refusal(f"a hub's table needs a column {names[0]!r}. Add it.")
             schema.append(column)
+        refuse_in_index(table, schema)
         model, kind, level, _ = schema
         roles = find_roles(
             table,

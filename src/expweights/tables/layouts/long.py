@@ -21,7 +21,7 @@ from .names import (
     meanings_of,
     outputs_of,
 )
-from .pivot import Pivot, model_names
+from .pivot import Pivot, model_names, refuse_in_index
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,7 @@ class Long(Layout):
         value = only(table, table.named("value"), "the forecast", "--models")
         if model is None or value is None or value == options.target:
             return None
+        refuse_in_index(table, (model, value))
         roles = find_roles(table, replace(options, models=()), reserved=(model, value))
         if roles.time is None:
             raise table.refusal("a long table needs a time, to match its rows. Name it in --time.")

@@ -32,7 +32,7 @@ def meanings_of(names: Sequence[str], *, classes: bool | None = None) -> Meaning
     meanings = {name: (name, "") for name in names}
     for name in names:
         if match := INTERVAL.fullmatch(name):
-            model = min(matching(match[1], names), default=match[1])
+            model = min(matching(match[1], meanings), default=match[1])
             meanings[name] = (model, f"-{match[2].lower()}-{float(match[3]):g}")
     with_intervals = {model for model, suffix in meanings.values() if suffix}
     for model in with_intervals - set(names):
@@ -43,11 +43,12 @@ def meanings_of(names: Sequence[str], *, classes: bool | None = None) -> Meaning
 
 def chosen(table: Table, meanings: Meanings, options: Options) -> Meanings:
     """The names that `--models` and `--exclude` leave, without our own earlier output."""
-    present = sorted({*meanings, *(model for model, _ in meanings.values())})
+    present = {*meanings, *(model for model, _ in meanings.values())}
 
     def resolve(names: Sequence[str], option: str, also: Sequence[str] = ()) -> set[str]:
+        everything = {*present, *also}
         for name in names:
-            if not matching(name, [*present, *also]):
+            if not matching(name, everything):
                 forecasters = sorted({model for model, _ in meanings.values()})
                 raise table.refusal(
                     f"{option} names {name!r}, but the forecasters are {listing(forecasters, 30)}."

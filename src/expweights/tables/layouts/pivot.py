@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,7 @@ import polars as pl
 from ...core.arrays import Floats, Ints
 from ..codes import Factor, dense, examples, joint, repeats
 from ..keys import Keys
+from ..numbers import labels
 from ..repeats import refuse_repeats
 from ..roles import Roles
 from ..table import Table
@@ -53,6 +55,7 @@ class Pivot:
 
     def varies(self, cells: pl.Series) -> bool:
         """Whether a column of the table differs among rows that were gathered."""
+        cells = labels(cells) if cells.dtype == pl.Object else cells
         return cells.ne_missing(cells.gather(examples(self.tasks)[self.tasks])).any()
 
     def leaders(self, *preference: Ints) -> Ints:
@@ -62,6 +65,13 @@ class Pivot:
         np.minimum.at(best, self.tasks, key)
         rows = np.flatnonzero(key == best[self.tasks])
         return rows[examples(self.tasks[rows])]
+
+
+def refuse_in_index(table: Table, columns: Iterable[str]) -> None:
+    """Our rows need values of their own in these columns, and an index is handed back as it is."""
+    for column in columns:
+        if column in table.index:
+            raise table.refusal("it is in the index. Call reset_index() first.", column=column)
 
 
 def model_names(table: Table, column: str) -> Factor:

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from ..numbers import holds_numbers, number_cells
+from ..numbers import holds_numbers, number_cells, numbers
 from ..options import Options
 from ..roles import Roles, find_roles
 from ..sheet import Layout, Sheet
-from ..table import Table, matching, plain
+from ..table import Table, plain
 from ..times import holds_dates
 from .names import (
     Meanings,
@@ -38,7 +38,7 @@ class Wide(Layout):
     @classmethod
     def recognise(cls, table: Table, options: Options) -> Wide:
         roles = find_roles(table, options)
-        named = {column for name in options.models for column in matching(name, table.columns)}
+        named = set(table.meant(options.models))
         candidates = [
             column
             for column in replace(roles, excluded=()).free(table)
@@ -98,11 +98,10 @@ def _refuse_plain_non_forecasts(table: Table, columns: list[str]) -> None:
 
 
 def _looks_like(table: Table, column: str) -> str | None:
-    first = table[column].head(20).cast(pl.Float64, strict=False)
-    if first.has_nulls() or (first % 1 != 0).any():
+    first = table[column].head(20).cast(pl.Float64, strict=False).to_numpy()
+    if not (first == first.round()).all():
         return None
-    cells = number_cells(table, column)
-    distinct, counts = np.unique(cells.to_numpy(), return_counts=True)
+    distinct, counts = np.unique(numbers(table, column), return_counts=True)
     if len(distinct) < 2 or (np.diff(distinct) != 1).any():
         return None
     if distinct[0] >= 1900 and distinct[-1] <= 2100:
@@ -112,11 +111,14 @@ def _looks_like(table: Table, column: str) -> str | None:
 
 
 def _stands_apart(table: Table, column: str, columns: list[str]) -> bool:
-    """Whether no other forecaster is anywhere near: a real forecast may rise by ones, too."""
+    """Whether no other forecaster keeps it company: a real forecast may rise by ones, too."""
     sample = table.take(np.arange(0, len(table), len(table) // SAMPLE + 1))
-    own = number_cells(sample, column)
-    values = own.to_numpy()
-    near = max(np.ptp(values) / 2, abs(values.mean()) / 10, 3)
-    others = (number_cells(sample, other) for other in columns if other != column)
-    gaps = [gap for cells in others if (gap := (cells - own).abs().fill_nan(None).median())]
-    return bool(gaps) and all(isinstance(gap, float) and gap > near for gap in gaps)
+    own = numbers(sample, column)
+    # Counting from 0 or 1 is so suspect that the company must be close.
+    near = np.ptp(own) / 8 if own.min() <= 1 else max(np.ptp(own) / 2, own.mean() / 10)
+    gaps = (numbers(sample, other) - own for other in columns if other != column)
+    answered = [gap[~np.isnan(gap)] for gap in gaps if not np.isnan(gap).all()]
+    return bool(answered) and not any(
+        np.median(abs(gap)) <= max(near, 3) or (len(gap) > 2 and np.ptp(gap) < 1e-9)
+        for gap in answered
+    )

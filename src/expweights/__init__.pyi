@@ -10,6 +10,8 @@ from .combinatorial.classes.trees import SpanningTrees as SpanningTrees
 from .combinatorial.hedge import ComponentHedge as ComponentHedge
 from .combinatorial.second_order import ComponentIProd as ComponentIProd
 from .combinatorial.second_order import ComponentSquint as ComponentSquint
+from .bandits.linear import LinearBandit as LinearBandit
+from .bandits.scrible import Scrible as Scrible
 from .core.domains import Ball as Ball
 from .core.domains import Box as Box
 from .core.domains import L1Ball as L1Ball

@@ -47,6 +47,7 @@ class Polytope(Domain):
         if (self.b[~binding] < 0.0).any() or (inner := self._inner_point()) is None:
             raise InputError("The polytope is empty: no point w satisfies C·w ≤ b. Relax a row.")
         self.bounded = self._is_bounded()
+        self.loose = inner[1]  # The rows of `normals` that are not equations.
         self.centre = self._unit * self._analytic_centre(*inner)
 
     @cached_property
@@ -85,13 +86,15 @@ class Polytope(Domain):
 
     def _lowest(self, costs: Floats) -> Floats | None:
         costs, limits = costs / np.abs(costs).max(), self.offsets / self._unit
-        found = _solve(costs, A_ub=self.normals, b_ub=limits, bounds=(None, None))
+        found = linear_programme(costs, A_ub=self.normals, b_ub=limits, bounds=(None, None))
         return np.asarray(found.x * self._unit) if found.success else None
 
     def _is_bounded(self) -> bool:
         """Tell whether the normals span space and a positive mixture of them is 0."""
         count, d = self.normals.shape
-        mixture = _solve(np.zeros(count), A_eq=self.normals.T, b_eq=np.zeros(d), bounds=(1, None))
+        mixture = linear_programme(
+            np.zeros(count), A_eq=self.normals.T, b_eq=np.zeros(d), bounds=(1, None)
+        )
         return bool(mixture.success and np.linalg.matrix_rank(self.normals) == d)
 
     def _inner_point(self) -> tuple[Floats, Any] | None:
@@ -101,7 +104,7 @@ class Polytope(Domain):
         # Magnified enough, the set has a point with a slack of 1 in all such rows.
         count, d = self.normals.shape
         rows = [self.normals, -self.offsets[:, None] / self._unit, sparse.eye_array(count)]
-        found = _solve(
+        found = linear_programme(
             np.append(np.zeros(d + 1), -np.ones(count)),
             A_ub=sparse.hstack([sparse.coo_array(block) for block in rows]),
             b_ub=np.zeros(count),
@@ -130,7 +133,8 @@ class Polytope(Domain):
         return f"Polytope({len(self.C)} inequalities in {self.dimension} dimensions)"
 
 
-def _solve(costs: Floats, **constraints: Any) -> Any:
+def linear_programme(costs: Floats, **constraints: Any) -> Any:
+    """Return SciPy's result, which is a solution unless the set is empty or unbounded."""
     from scipy.optimize import linprog
 
     found = linprog(costs, **constraints)

@@ -47,11 +47,34 @@ def _split(weights: Floats, row: Row, output: int, pivot: float) -> tuple[float,
 
 
 @inline
+def _middle_of_few(weights: Floats, row: Row, output: int) -> tuple[float, float]:
+    """Find the medians as the values with at most half the weight on each side."""
+    mass: Lanes = 0.0
+    for k in lanes(weights.size):
+        mass += weights[k] * row.read(output, k)[1]
+    half, low, high = (0.5 + 0.5e-12) * total(mass), math.inf, -math.inf
+    for k in lanes(weights.size):
+        values, presence = row.read(output, k)
+        under, over = 0.0, 0.0
+        for other in range(weights.size):
+            value = row.values[output, other]
+            weight = weights[other] * (row.confidence[other] if row.confidence.size else 1.0)
+            under += where(value < values, weight, 0.0)
+            over += where(value > values, weight, 0.0)
+        is_middle = (weights[k] * presence > 0.0) & (maximum(under, over) <= half)
+        low = minimum(where(is_middle, values, math.inf), low)
+        high = maximum(where(is_middle, values, -math.inf), high)
+    return (smallest(low), largest(high)) if half > 0.0 else (math.nan, math.nan)
+
+
+@inline
 def middle_values(weights: Floats, row: Row, output: int) -> tuple[float, float]:
     """Return the lower and upper weighted medians, or NaN if nobody is awake.
 
-    This bisects on values: a few passes without branches, and no sorting.
+    Among many it bisects on values: a few passes without branches, and no sorting.
     """
+    if weights.size <= 24:
+        return _middle_of_few(weights, row, output)
     mass, high, _ = _split(weights, row, output, math.inf)
     low = _split(weights, row, output, -math.inf)[2]
     while low < high:

@@ -59,7 +59,7 @@ class Team(NamedTuple):
         for level in range(len(self.steady)):
             self.steady[level].commit()
         for depth in range(2 if has_learned else 0):
-            self.corrections[depth].forget(DEEP_RETENTION if depth else SHALLOW_RETENTION, 0.2)
+            self.corrections[depth].forget(DEEP_RETENTION if depth else SHALLOW_RETENTION, 0.5)
 
 
 def _centred(size: int, variance: float) -> Gaussian:

@@ -33,7 +33,7 @@ from ..experts.base import Weigher
 from .losses import Loss
 from .rule import Lesson, Roster, Row
 
-_NO_MASS = 1e-150
+_NO_MASS, TRACE = 1e-150, 1e-100
 
 
 @inline
@@ -68,7 +68,7 @@ def awake_shares(weights: Floats, row: Row, output: int, shares: Floats) -> bool
 
 def fallback_weights(prior: Floats) -> Floats:
     """Return the prior, with a trace of weight for those whom it rules out, should they be alone."""
-    return np.maximum(prior, 1e-100)
+    return np.maximum(prior, TRACE)
 
 
 @outline

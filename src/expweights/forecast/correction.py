@@ -14,7 +14,7 @@ from ..core.priors.gaussian import Gaussian
 from .losses import Loss
 from .rule import Setting
 
-NOISE_MEMORY, OFFSET_MEMORY = 100.0, 200.0
+UNIT_ROWS, NOISE_MEMORY, OFFSET_MEMORY = 20.0, 100.0, 200.0
 RECENT_RATE = 0.2
 
 OUTLYING = 4.0
@@ -31,6 +31,7 @@ class Track(Scalars):
     settled: float = 0.0  # The rows behind the next two averages.
     noise: float = 0.0  # The mean squared error of the rule's own forecasts.
     steepness: float = 0.0  # The mean squared slope of the loss at them.
+    unit: float = 0.0  # The size of its first errors.
     last: float = 0.0  # The uncorrected forecast's last error,
     recent: float = 0.0  # its errors of late,
     offset: float = 0.0  # and the constant that best corrects it.
@@ -109,6 +110,8 @@ class History(NamedTuple):
         rate = 1.0 / min(track.settled, NOISE_MEMORY)
         track.noise += rate * (trust * error * error - track.noise)
         track.steepness += rate * (trust * slope * slope - track.steepness)
+        if track.settled <= UNIT_ROWS:
+            track.unit = math.sqrt(track.noise)
         # A first few errors may be small by luck, so the forecasters' disagreement counts too.
         variance = (track.noise + (spread / track.settled) ** 2) * len(self.tracks[0])
         is_informative = variance > 1e-280 and track.steepness > 1e-280

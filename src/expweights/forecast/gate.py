@@ -16,7 +16,8 @@ from ..core.jit import inline, outline
 from ..core.kernels import Scalars, Stack
 from ..core.lanes import Lanes, lanes, largest, maximum, muladd, total, where
 from .baselines import middle_values
-from .blend import fallback_weights
+from .blend import TRACE, fallback_weights
+from .correction import History
 from .rule import Row, Setting
 
 ABSURD = 20.0
@@ -101,6 +102,10 @@ class Gate(NamedTuple):
         scratch = _Scratch(np.zeros((task.outputs, len(setting.prior))), _Latest())
         return cls(fallback_weights(setting.prior), records, task.probabilities, scratch)
 
+    def admits(self, k: Lanes) -> Lanes:
+        """Tell whether the prior has any mass for these forecasters."""
+        return self.weights[k] > TRACE
+
     def screen(self, row: Row, memo: Floats) -> Row:
         """Return the row without its absurd forecasts, and note the median of the rest."""
         record, has_absurd = self.records[row.series], False
@@ -144,11 +149,10 @@ class Gate(NamedTuple):
             has_absurd |= memo[NOTES * output + LIMIT] < math.inf
         return self._kept(row, memo, has_absurd)
 
-    def judge(self, kept: Row, memo: Floats, outcome: float, is_plain: bool) -> tuple[bool, float]:
-        """Record a row. Tell whether to learn from it, and how far apart its forecasts lie.
-
-        `is_plain` says that the outcome is to be believed, however far off the forecasts were.
-        """
+    def judge(
+        self, kept: Row, memo: Floats, outcome: float, history: History
+    ) -> tuple[bool, float]:
+        """Record a row. Tell whether to learn from it, and how far apart its forecasts lie."""
         record = self.records[kept.series]
         error = reach = spread = level = 0.0
         for output in range(len(kept.values)):
@@ -158,8 +162,9 @@ class Gate(NamedTuple):
                 error, level = max(error, abs(outcome - anchor)), max(level, abs(anchor))
                 reach, spread = max(reach, farthest), max(spread, usual)
         limit = ABSURD * max(record.error, spread)
-        is_believed = is_plain or error <= limit
+        is_believed = error <= limit or history.is_event(outcome, memo[MEDIAN])
         if is_believed:
+            history.note(outcome)
             record.last_outcome = outcome
             record.outcomes += 1.0
         elif limit > 0.0 or level > 0.0:

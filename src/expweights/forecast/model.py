@@ -16,7 +16,7 @@ from ..experts.base import as_masses
 from .loop import ACCEPTED, FIRST_LESSON, FIRST_ROW, STOP_LESSON, STOP_ROW, Group, Table, walk
 from .losses import LossChoice, as_task
 from .refusals import BadValueError, diagnose
-from .rounds import Played, Rounds
+from .rounds import Played, Rounds, ring_size
 from .rule import Setting
 from .rules import DEFAULT_RULE, RuleChoice, as_rule, build
 
@@ -112,8 +112,7 @@ class Model:
         """Forecast every row in its turn, and learn every outcome. An error leaves the model spoilt."""
         starts = rounds.group_starts
         spans = np.column_stack([np.arange(len(starts) - 1), *[starts[:-1], starts[1:]] * 2])
-        longest = int(np.diff(starts).max(initial=1))
-        played = self.blank(len(rounds), keep_weights, memos=1 << (longest - 1).bit_length())
+        played = self.blank(len(rounds), keep_weights, memos=ring_size(rounds.most_waiting()))
         self.run_spans(rounds, rounds.learning_order(), spans, played, progress)
         return played
 

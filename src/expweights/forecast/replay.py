@@ -15,7 +15,7 @@ from .loop import ACCEPTED, Table, walk
 from .losses import LossChoice
 from .model import Model
 from .refusals import BadValueError
-from .rounds import Played, Rounds
+from .rounds import Played, Rounds, ring_size
 from .rules import DEFAULT_RULE, RuleChoice
 
 _WINDOW_ROWS, _WINDOW_VALUES = 2**15, 2**22
@@ -125,7 +125,7 @@ def _run_in_windows(
     stride = -(-wanted // block) * block
     order = np.arange(min(waiting + stride, rows))
     issued = order // block
-    known, memos = issued + (delay + 1), model.blank(0, memos=len(order)).memos
+    known, memos = issued + (delay + 1), model.blank(0, memos=ring_size(waiting + block)).memos
     for first in range(0, rows, stride):
         start, stop = max(first - waiting, 0), min(first + stride, rows)
         size, window = stop - start, slice(start, stop)
@@ -148,4 +148,4 @@ def _run_in_windows(
         if refused != ACCEPTED:
             error = model.refusal(table, refused)
             raise BadValueError(error.problem, start + refused, error.forecaster, error.output)
-        memos[: size - learned] = memos[learned:size]
+        memos = np.roll(memos, -learned, axis=0)

@@ -51,6 +51,21 @@ class Rounds:
         groups = np.repeat(np.arange(len(self.group_starts) - 1), np.diff(self.group_starts))
         return np.lexsort((self.known, groups))
 
+    def most_waiting(self) -> int:
+        """Bound how many rows of a group are forecast from any row on, until that one is learned."""
+        lengths, short = np.diff(self.group_starts), 1024
+        most = int(lengths[lengths <= short].max(initial=1))
+        for group in np.flatnonzero(lengths > short):
+            rows = slice(*self.group_starts[group : group + 2])
+            waits = np.searchsorted(self.issued[rows], self.known[rows]) - np.arange(lengths[group])
+            most = max(most, int(waits[~np.isnan(self.outcomes[rows])].max(initial=1)))
+        return most
+
+
+def ring_size(waiting: int) -> int:
+    """Return the number of memos to keep for so many rows: the next power of two."""
+    return 1 << (waiting - 1).bit_length()
+
 
 class Played(NamedTuple):
     """What was said of each row. Weights times forecasts, plus the offset, give the prediction."""

@@ -20,6 +20,7 @@ from .aggregating import Aggregating
 from .auto import auto_rule
 from .baselines import Median, PriorWeigher
 from .blend import Blend, fallback_weights
+from .ridge import Ridge
 from .rule import Rule, Setting
 
 RuleChoice = str | MakeLearner
@@ -44,6 +45,7 @@ RULES: dict[str, Recipe] = {
     "fixed-share": _blend(lambda prior: UnitFree.of(ShareWeigher.of(prior))),
     "mlpol": _blend(lambda prior: UnitFree.of(PolyWeigher.of(prior))),
     "boa": _blend(lambda prior: UnitFree.of(BOAWeigher.of(prior))),
+    "ridge": Ridge.of,
     "bayes": lambda setting: Aggregating.of(setting, "bayes"),
     "aggregating": lambda setting: Aggregating.of(setting, "aggregating"),
     "mean": _blend(lambda prior: PriorWeigher(prior.copy())),

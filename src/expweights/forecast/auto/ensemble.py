@@ -238,12 +238,10 @@ class Ensemble(NamedTuple):
     def observe(self, given: Row, loss: Loss, lesson: Lesson) -> None:
         memo, outcome, members = lesson.memo, lesson.outcome, self.scratch.members
         row, history = self.gate.recall(given, memo), self.histories[given.series]
-        is_event = history.is_event(outcome, memo[MEDIAN])
-        teaches, spread = self.gate.judge(row, memo, outcome, is_event)
+        teaches, spread = self.gate.judge(row, memo, outcome, history)
         self.counts.observed = 1.0
         if not teaches:
             return
-        history.note(outcome)
         if self.roster.note(row):
             self._list_newcomers()
         size = 0.0
@@ -276,7 +274,7 @@ class Ensemble(NamedTuple):
                 if not self.is_waiting[index]:
                     self.is_waiting[index], self.waiting[int(self.counts.waiting)] = 1, index
                     self.counts.waiting += 1.0
-        if size > 0.0 and not is_event:
+        if size > 0.0 and not history.is_event(outcome, memo[MEDIAN]):
             self._watch_scale(row.series, size)
 
     def _list_newcomers(self) -> None:
@@ -285,7 +283,7 @@ class Ensemble(NamedTuple):
             self.counts.listed = 0.0
             return
         for k in range(self.roster.seen.size):
-            is_new = self.roster.seen[k] > 0.0 and self.gate.weights[k] > 1e-100
+            is_new = self.roster.seen[k] > 0.0 and self.gate.admits(k)
             for i in range(listed):
                 is_new &= self.listed[i] != k
             if is_new:

@@ -1,0 +1,101 @@
+"""Online ridge regression on the forecasts: free-signed weights and an offset.
+
+The prior is centred on the plain mean, so that is the first forecast, and a sleeper counts as agreeing
+with the mean of the rest. Rows are weighted by the inverse of the recent noise, which leaves no
+penalty to tune. That weighting has no theorem, so there is no certificate.
+"""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from ..core.arrays import Floats, as_count
+from ..core.kernels import Stack
+from ..core.lanes import Lanes, lanes, total, where
+from ..core.priors.gaussian import Gaussian
+from ..experts.base import Rivals
+from .blend import awake_shares, weighted_mean
+from .correction import History
+from .gate import NOTES, Gate
+from .losses import Loss
+from .rule import Lesson, Row, Setting
+
+MOST_FORECASTERS = 2000
+"""A row costs the square of their number."""
+
+CONSTANT, OFFSET, MEAN, FIRST_DEVIATION = range(4)
+"""The features. The rest are the forecasters' distances from the mean."""
+
+VARIANCE, MEAN_VARIANCE = 0.05, 1e-3
+"""Of a coefficient under the prior. The mean's is small, since weights mostly do sum to 1."""
+
+
+class Ridge(NamedTuple):
+    gate: Gate
+    histories: Stack[History]
+    posterior: Gaussian
+    scratch: Floats
+
+    @classmethod
+    def of(cls, setting: Setting) -> Self:
+        name = "The number of forecasters under ridge (auto takes any number)"
+        size = FIRST_DEVIATION + as_count(len(setting.prior), name, most=MOST_FORECASTERS)
+        variances = np.where(np.arange(size) == MEAN, MEAN_VARIANCE, VARIANCE)
+        posterior = Gaussian.of(np.zeros(size), 1.0 / variances)
+        histories = Stack.of(History.of(setting), setting.series)
+        return cls(Gate.of(setting), histories, posterior, np.zeros(size))
+
+    def memo_width(self) -> int:
+        """After the gate's notes come the first features of each output."""
+        return (NOTES + FIRST_DEVIATION) * len(self.gate.scratch.values)
+
+    def _gather(self, row: Row, output: int, notes: Floats) -> None:
+        deviations = self.scratch[FIRST_DEVIATION:]
+        for i in range(FIRST_DEVIATION):
+            self.scratch[i] = notes[i]
+        for k in lanes(deviations.size):
+            values, presence = row.read(output, k)
+            deviations[k] = where(self.gate.admits(k), presence * (values - notes[MEAN]), 0.0)
+
+    def forecast(self, row: Row, loss: Loss, out: Floats, memo: Floats) -> None:
+        kept, history = self.gate.screen(row, memo), self.histories[row.series]
+        for output in range(out.size):
+            notes = memo[NOTES * out.size + FIRST_DEVIATION * output :]
+            track = history.tracks[row.horizon][output]
+            notes[CONSTANT], notes[OFFSET] = track.unit, track.offset
+            notes[MEAN] = weighted_mean(self.gate.weights, kept, output)
+            self._gather(kept, output, notes)
+            out[output] = history.shifted(notes[MEAN], self.posterior.mean_along(self.scratch))
+
+    def explain(self, row: Row, loss: Loss, weights: Floats) -> None:
+        kept, coefficients = self.gate.latest(row), self.posterior.mean[FIRST_DEVIATION:]
+        for output in range(len(weights)):
+            shares = weights[output]
+            awake_shares(self.gate.weights, kept, output, shares)
+            moved: Lanes = 0.0
+            for k in lanes(shares.size):
+                moved += coefficients[k] * kept.read(output, k)[1]
+            rest = 1.0 + self.posterior.mean[MEAN] - total(moved)
+            for k in lanes(shares.size):
+                shares[k] = rest * shares[k] + coefficients[k] * kept.read(output, k)[1]
+
+    def observe(self, row: Row, loss: Loss, lesson: Lesson) -> None:
+        memo, outcome, history = lesson.memo, lesson.outcome, self.histories[row.series]
+        kept = self.gate.recall(row, memo)
+        teaches, spread = self.gate.judge(kept, memo, outcome, history)
+        for output in range(lesson.played.size if teaches else 0):
+            played = lesson.played[output]
+            if played == played:
+                notes = memo[NOTES * lesson.played.size + FIRST_DEVIATION * output :]
+                track = history.tracks[row.horizon][output]
+                reading = history.read(track, loss, output, outcome, played, spread)
+                history.follow(track, loss, reading, notes[MEAN])
+                self._gather(kept, output, notes)
+                history.teach(self.posterior, self.scratch, loss, reading, notes[MEAN])
+
+    def commit(self) -> None:
+        pass
+
+    def bound(self, mixture: Floats | None) -> Floats:
+        prior = self.gate.weights
+        return Rivals(prior, mixture).average(np.full_like(prior, np.inf))

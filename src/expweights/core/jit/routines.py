@@ -17,6 +17,8 @@ from numba.core.registry import cpu_target
 from numba.core.typing import templates
 from numba.extending import models, register_model
 
+from .peeling import peeled
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -81,7 +83,7 @@ class _Routine(types.Callable, types.Dummy):  # type: ignore[misc]
         typing, target = cpu_target.typing_context, cpu_target.target_context
         library = _Fragment(target.codegen(), self.name)
         result = compiler.compile_extra(
-            typing, target, self.function, args, None, flags, {}, library
+            typing, target, peeled(self.function), args, None, flags, {}, library
         )
         target.insert_user_function((self, args), result.fndesc, [library])
         return result.signature

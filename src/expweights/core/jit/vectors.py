@@ -53,13 +53,14 @@ class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
 @register_model(_Index)
 class _IndexModel(models.StructModel):  # type: ignore[misc]
     def __init__(self, manager: Any, index: Any) -> None:
-        super().__init__(manager, index, [("start", types.intp), ("length", types.intp)])
+        super().__init__(manager, index, [("start", types.intp), ("count", types.intp)])
 
 
 @register_model(_Indices)
 class _IndicesModel(models.StructModel):  # type: ignore[misc]
     def __init__(self, manager: Any, indices: Any) -> None:
-        members = [("next", types.EphemeralPointer(types.intp)), ("length", types.intp)]
+        position = types.EphemeralPointer(types.intp)
+        members = [("next", position), ("stop", types.intp), ("whole", types.boolean)]
         super().__init__(manager, indices, members)
 
 
@@ -204,28 +205,47 @@ def _anywhere(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return builder.icmp_unsigned("!=", bits, bits.type(0))
 
 
-def _start_indices(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    indices = context.make_helper(builder, _INDICES)
-    indices.next = cgutils.alloca_once(builder, cgutils.intp_t)
-    builder.store(cgutils.intp_t(0), indices.next)
-    indices.length = args[0]
-    return indices._getvalue()
+def whole_lanes(length: int) -> None:
+    """Stands for the indices of `lanes(length)` whose lanes all exist."""
+
+
+def last_lanes(length: int) -> None:
+    """Stands for the index of `lanes(length)`, if there is one, that reaches past the end."""
+
+
+def _teach_indices(function: Any) -> None:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        zero = cgutils.intp_t(0)
+        length = builder.select(builder.icmp_signed(">", args[0], zero), args[0], zero)
+        edge = builder.and_(length, cgutils.intp_t(-WIDTH))
+        indices = context.make_helper(builder, _INDICES)
+        indices.next = cgutils.alloca_once(builder, cgutils.intp_t)
+        builder.store(edge if function is last_lanes else zero, indices.next)
+        indices.stop = edge if function is whole_lanes else length
+        indices.whole = cgutils.bool_t(function is whole_lanes)
+        return indices._getvalue()
+
+    _teach(function, lambda length: _INDICES(types.intp), generate)
 
 
 @lower_builtin("iternext", _Indices)  # type: ignore[untyped-decorator]
 @iternext_impl(RefType.UNTRACKED)  # type: ignore[untyped-decorator]
 def _next_index(context: Any, builder: Any, signature: Any, args: Any, result: Any) -> None:
     indices = context.make_helper(builder, _INDICES, args[0])
-    start = builder.load(indices.next)
-    builder.store(builder.add(start, start.type(WIDTH), flags=["nsw"]), indices.next)
-    result.set_valid(builder.icmp_signed("<", start, indices.length))
-    result.yield_(cgutils.make_anonymous_struct(builder, [start, indices.length]))
+    start, width = builder.load(indices.next), cgutils.intp_t(WIDTH)
+    following = builder.add(start, width, flags=["nsw"])
+    # An empty instruction hides the trip count, or LLVM would unroll loops that run once or twice.
+    hidden = builder.asm(ir.FunctionType(start.type, [start.type]), "", "=r,0", [following], False)
+    hidden.attributes.add("readnone")
+    builder.store(builder.select(indices.whole, hidden, following), indices.next)
+    result.set_valid(builder.icmp_signed("<", start, indices.stop))
+    count = builder.select(indices.whole, width, builder.sub(indices.stop, start))
+    result.yield_(cgutils.make_anonymous_struct(builder, [start, count]))
 
 
 def _inside(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    start, length = cgutils.unpack_tuple(builder, args[0], 2)
-    left = _spread(builder, builder.sub(length, start))
-    return builder.icmp_signed("<", left.type(list(range(WIDTH))), left)
+    count = _spread(builder, builder.extract_value(args[0], 1))
+    return builder.icmp_signed("<", count.type(list(range(WIDTH))), count)
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -234,38 +254,16 @@ def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return builder.bitcast(first, _DOUBLES.as_pointer())
 
 
-def _if_whole(builder: Any, index: Any) -> Any:
-    """Branch on whether all the lanes exist: a masked access can cost three times a plain one."""
-    start, length = cgutils.unpack_tuple(builder, index, 2)
-    whole = builder.icmp_signed(">=", builder.sub(length, start), start.type(WIDTH))
-    return builder.if_else(whole, likely=True)
-
-
 def _load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     address = _address(context, builder, signature, args)
-    with _if_whole(builder, args[1]) as (whole, part):
-        with whole:
-            plain = builder.load(address, align=8), builder.block
-        with part:
-            mask = _inside(context, builder, None, args[1:])
-            name = f"llvm.masked.load.v{WIDTH}f64.p0"
-            masked = _llvm(builder, name, _DOUBLES, address, _INT32(8), mask, _DOUBLES(0.0))
-            block = builder.block
-    loaded = builder.phi(_DOUBLES)
-    loaded.add_incoming(*plain)
-    loaded.add_incoming(masked, block)
-    return loaded
+    mask, name = _inside(context, builder, None, args[1:]), f"llvm.masked.load.v{WIDTH}f64.p0"
+    return _llvm(builder, name, _DOUBLES, address, _INT32(8), mask, _DOUBLES(0.0))
 
 
 def _store(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     address = _address(context, builder, signature, args)
-    with _if_whole(builder, args[1]) as (whole, part):
-        with whole:
-            builder.store(args[2], address, align=8)
-        with part:
-            mask = _inside(context, builder, None, args[1:])
-            name = f"llvm.masked.store.v{WIDTH}f64.p0"
-            _llvm(builder, name, ir.VoidType(), args[2], address, _INT32(8), mask)
+    mask, name = _inside(context, builder, None, args[1:]), f"llvm.masked.store.v{WIDTH}f64.p0"
+    _llvm(builder, name, ir.VoidType(), args[2], address, _INT32(8), mask)
     return context.get_dummy_value()
 
 
@@ -281,7 +279,8 @@ def _is_lookup(array: Any, index: Any) -> bool:
 
 
 _teach(lanes.anywhere, lambda condition: types.boolean(_CONDITIONS), _anywhere)
-_teach(lanes.lanes, lambda length: _INDICES(types.intp), _start_indices)
+for _indices in (lanes.lanes, whole_lanes, last_lanes):
+    _teach_indices(_indices)
 _teach(lanes.prefetch, lambda array, index: types.none(array, _INDEX), _prefetch)
 _teach(lanes.inside, lambda index: _CONDITIONS(_INDEX), _inside)
 _teach(operator.getitem, lambda a, k: NUMBERS(a, k) if _is_lookup(a, k) else None, _load)

@@ -1,0 +1,110 @@
+import copy
+import os
+import subprocess
+import sys
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+
+from expweights.core.jit import Callback, bind, call_back
+from expweights.core.kernels import Scalars, Stack, copy_state, rolling_back, state_of
+from expweights.core.lanes import inside, lanes, largest, maximum, total, where
+
+
+class Totals(Scalars):
+    calls: float = 0.0
+
+
+class Adder(NamedTuple):
+    sums: np.ndarray
+    totals: Totals
+    step: float
+    scratch: np.ndarray
+
+    def add(self, times):
+        for k in lanes(self.sums.size):
+            self.scratch[k] = times * self.step
+            self.sums[k] += self.scratch[k]
+        self.totals.calls += 1
+
+
+def adder(size=11):
+    return Adder(np.zeros(size), Totals(), 0.5, np.zeros(size))
+
+
+def reduce_and_double(values):
+    summed, top = 0.0, -np.inf
+    for k in lanes(values.size):
+        summed += values[k]
+        top = maximum(where(inside(k), values[k], -np.inf), top)
+        values[k] *= 2.0
+    return total(summed), largest(top)
+
+
+@pytest.mark.parametrize("length", [1, 7, 8, 9, 16, 23])
+def test_lanes_cover_an_array_and_nothing_beyond_it(length):
+    memory = -np.arange(1.0, 41)
+    summed, top = bind(reduce_and_double, memory[3 : 3 + length])()
+    assert (summed, top) == (-np.arange(4, 4 + length).sum(), -4)
+    doubled = np.flatnonzero(memory != -np.arange(1.0, 41))
+    assert doubled.tolist() == list(range(3, 3 + length))
+
+
+def add_to_each(nested):
+    for i in range(len(nested)):
+        for j in range(len(nested[i])):
+            nested[i][j].add(10 * i + j)
+
+
+def test_members_of_nested_stacks_are_separate():
+    nested = Stack.of(Stack.of(adder(), 3), 2)
+    bind(add_to_each, nested)()
+    assert nested.members.members.sums[..., -1].tolist() == [[0, 0.5, 1], [5, 5.5, 6]]
+    assert nested[1][2].totals.calls == 1
+
+
+def test_state_can_be_copied_into_a_larger_kernel():
+    small, large = adder(2), adder(3)
+    small.add(4)
+    copy_state(small, large)
+    state = {path: piece.tolist() for path, piece in state_of(large)}
+    assert state == {"sums": [2, 2, 0], "totals.calls": 1}
+
+
+def add_what_python_says(kernel, function):
+    kernel.add(1.0)
+    kernel.add(call_back(function, 3.0, kernel.totals.calls))
+
+
+def test_an_error_in_a_callback_reaches_the_caller_and_can_be_rolled_back():
+    kernel, function = adder(), Callback(lambda a, calls: a / (calls - 3))
+    step = rolling_back(bind(add_what_python_says, kernel, copy.deepcopy(function)), kernel)
+    step()
+    with pytest.raises(ZeroDivisionError):
+        step()
+    assert (kernel.sums[0], kernel.totals.calls) == (0.5 - 0.75, 2)
+
+
+PROGRAM = """
+import numpy as np, expweights as ew
+from expweights.core.jit import on_compile
+rng = np.random.default_rng(0)
+X, y = rng.random((40, 11)), rng.random(40)
+X[X < 0.2] = np.nan
+with on_compile(lambda: print("compiling")):
+    print(ew.replay(X, y, "squint", delay=2).predictions[-1].round(10))
+"""
+
+
+def run_program(**variables):
+    command = [sys.executable, "-W", "error", "-c", PROGRAM]
+    return subprocess.check_output(command, env=os.environ | variables, text=True).split()
+
+
+@pytest.mark.skipif("NUMBA_DISABLE_JIT" in os.environ, reason="nothing is compiled")
+def test_code_compiles_once_and_agrees_with_plain_python(tmp_path):
+    announced, first = run_program(NUMBA_CACHE_DIR=str(tmp_path))
+    assert announced == "compiling"
+    assert run_program(NUMBA_CACHE_DIR=str(tmp_path)) == [first]
+    assert run_program(NUMBA_DISABLE_JIT="1") == [first]

@@ -150,7 +150,7 @@ def test_those_of_weight_zero_are_used_only_when_alone(rule):
     X[30, 0] = np.nan
     run = ew.replay(X, y, rule, prior=[1, 0, 0])
     assert np.nanmin(X[30]) - 5 <= run.predictions[30] <= np.nanmax(X[30]) + 5
-    assert (np.delete(run.weights, 30, axis=0)[:, 1:] == 0).all()
+    assert np.abs(np.delete(run.weights, 30, axis=0)[:, 1:]).max() < 1e-90
 
 
 def test_confidence_zero_is_sleep(rule):

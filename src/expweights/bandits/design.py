@@ -37,7 +37,7 @@ def optimal_design(points: Floats) -> Design:
         points, whitening = points @ correction, whitening @ correction
         leverages = np.einsum("ij,ij->i", points, points)
         if leverages.max() <= TOLERANCE * dimension:
-            return Design(masses, max(float(leverages.max()), dimension), whitening)
+            return Design(masses, float(max(leverages.max(), dimension)), whitening)
         masses = np.maximum(masses * leverages, 1e-100)
         masses /= masses.sum()
 

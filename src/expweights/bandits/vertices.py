@@ -47,7 +47,7 @@ def exploring_vertices(normals: Floats, vertices: Floats) -> tuple[Floats, Desig
         if leverages.max() <= _GOOD_ENOUGH * (d + 1):
             break
         found = known[leverages > d + 1]
-    return vertices, design._replace(leverage=max(float(leverages.max()), d + 1))
+    return vertices, design._replace(leverage=float(max(leverages.max(), d + 1)))
 
 
 def _furthest(normals: Floats, directions: Floats) -> Floats:

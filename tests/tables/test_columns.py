@@ -109,9 +109,10 @@ def test_quiet_constant_and_counting_forecasters_are_forecasters():
     table = ONE.with_columns(
         rare=pl.when(pl.int_range(40) == 30).then(55.0),
         constant=2000,
+        week=pl.col("gbm") + 1,
         trend=pl.int_range(40) + 30,
     )
-    assert forecasters(table) == tuple(sorted([*MODELS, "rare", "constant", "trend"]))
+    assert forecasters(table) == tuple(sorted([*MODELS, "rare", "constant", "week", "trend"]))
 
 
 def test_rows_with_one_time_are_forecast_together():

@@ -160,7 +160,13 @@ def _to_polars(cells: Any) -> pl.Series:
         codes, distinct = pd.factorize(cells.astype(str))
     if cells.dtype.kind in "biu":
         values = pl.Series(distinct.to_numpy())
+    elif pd.api.types.infer_dtype(distinct) == "date" and not any(
+        hasattr(d, "hour") for d in distinct
+    ):
+        values = pl.Series(distinct.tolist(), dtype=pl.Date)
     else:
-        values = pl.Series([str(value) for value in distinct.tolist()], dtype=pl.String)
+        text = pl.Series([str(value) for value in distinct.tolist()], dtype=pl.String)
+        # An enumeration takes a quarter of the room of text.
+        values = text.cast(pl.Enum(text.unique()))
     # A missing value has the code -1, which picks the null at the end.
     return values.extend_constant(None, 1).gather(codes)

@@ -59,6 +59,13 @@ def holds_numbers(cells: pl.Series) -> bool:
     return text.is_empty()
 
 
+def all_whole(cells: pl.Series) -> bool:
+    """Whether every cell is a whole number, as labels and counters are and most forecasts not."""
+    cells = cells.cast(pl.String) if is_text(cells) else cells
+    values = cells.cast(pl.Float64, strict=False).to_numpy()
+    return bool((values == values.round()).all())
+
+
 def is_text(cells: pl.Series) -> bool:
     return cells.dtype in (pl.String, pl.Categorical, pl.Enum)
 

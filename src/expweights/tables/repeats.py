@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 import numpy as np
-import polars as pl
 
 from ..core.arrays import Ints
 from .codes import Factor, dense, joint, repeats
-from .numbers import holds_numbers
+from .numbers import all_whole, holds_numbers
 from .roles import Roles, is_index
 from .table import Table, listing
 
@@ -32,8 +31,8 @@ def refuse_repeats(table: Table, key: Ints, roles: Roles, doubtful: Iterable[str
         return float((dense(joint(key, labels)).max() + 1 - blocks) / (len(table) - blocks))
 
     def numbers_series(column: str) -> bool:
-        cells = table[column].cast(pl.Float64, strict=False)
-        if cells.has_nulls() or (cells % 1 != 0).any():
+        cells = table[column]
+        if not all_whole(cells):
             return False
         return (
             cells.n_unique() <= min(1.5 * largest, len(table) / 3)

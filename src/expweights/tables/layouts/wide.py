@@ -5,9 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
-import polars as pl
 
-from ..numbers import holds_numbers, number_cells, numbers
+from ..numbers import all_whole, holds_numbers, number_cells, numbers
 from ..options import Options
 from ..roles import Roles, find_roles
 from ..sheet import Layout, Sheet
@@ -84,6 +83,8 @@ def with_rest(table: Table, roles: Roles, forecasts: Meanings, options: Options)
 
 def _refuse_plain_non_forecasts(table: Table, columns: list[str]) -> None:
     for column in columns:
+        if not all_whole(table[column].head(20)):
+            continue
         if plain(column) in NO_FORECASTS:
             what = "its name says that it is"
         elif (looks := _looks_like(table, column)) and _stands_apart(table, column, columns):
@@ -98,9 +99,6 @@ def _refuse_plain_non_forecasts(table: Table, columns: list[str]) -> None:
 
 
 def _looks_like(table: Table, column: str) -> str | None:
-    first = table[column].head(20).cast(pl.Float64, strict=False).to_numpy()
-    if not (first == first.round()).all():
-        return None
     distinct, counts = np.unique(numbers(table, column), return_counts=True)
     if len(distinct) < 2 or (np.diff(distinct) != 1).any():
         return None

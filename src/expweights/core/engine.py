@@ -55,23 +55,28 @@ class Engine(NamedTuple):
 
     def step(self, losses: Floats, factor: float, rate: float, gap: float, cumulant: float) -> None:
         """Update on the losses `factor * losses`. Only greedy updates use `cumulant`, F(θ_t)."""
-        totals = self.totals
-        rate = min(rate, totals.rate)
+        rate = min(rate, self.totals.rate)
+        widening = self.tick(rate, gap)
         if self.lazy:
             for k in lanes(losses.size):
                 summed = muladd(factor, losses[k], self.history[k])
                 self.history[k] = summed
                 self.natural[k] = muladd(-rate, summed, self.start[k])
         else:
-            widening = 1.0 / rate - 1.0 / totals.rate
-            totals.cumulants += widening * cumulant
+            self.totals.cumulants += widening * cumulant
             for k in lanes(losses.size):
                 self.history[k] = muladd(widening, self.natural[k], self.history[k])
                 self.natural[k] = muladd(-rate * factor, losses[k], self.natural[k])
+
+    def tick(self, rate: float, gap: float) -> float:
+        """Record a round's rate and gap, and return 1/η_t - 1/η_{t-1}."""
+        totals = self.totals
+        widening = 1.0 / rate - 1.0 / totals.rate
         totals.rate = rate
         totals.last_gap = gap
         totals.gaps += gap
         totals.rounds += 1.0
+        return widening
 
     def rescale(self, factor: float) -> None:
         """Change units, as if every past loss had been `factor` times as large."""

@@ -1,6 +1,7 @@
 """The calls that every learner answers, and the one loop behind both streaming and `play`."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
@@ -8,9 +9,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .arrays import LARGEST_VALUE, Floats, as_finite, as_floats, require_within
+from .errors import InputError
 from .jit import bind, calls_python, inline
 from .kernels import Scalars, rolling_back
 from .lanes import anywhere, inside, lanes, muladd, total
+from .lessons import Deaf, Listener
+
+MOST_KEPT = 4_000_000_000
+"""The most numbers that a run keeps as its actions: 32 GB."""
 
 
 class Kernel(Protocol):
@@ -56,13 +62,13 @@ class Game(NamedTuple):
 
     kernel: Kernel
     action: Floats
-    summed_feedback: Floats
+    summed_feedback: Floats  # Empty if the feedback is no gradient.
     totals: GameTotals
     scratch: Floats  # This round's feedback.
 
     def record(self, feedback: Floats) -> None:
         loss = 0.0
-        for k in lanes(feedback.size):
+        for k in lanes(self.summed_feedback.size):
             loss = muladd(self.action[k], feedback[k], loss)
             self.summed_feedback[k] += feedback[k]
         self.totals.loss += total(loss)
@@ -96,6 +102,16 @@ def _advance_if_within(game: Game, source: Rows, actions: Floats, low: float, hi
     return True
 
 
+def room_for_actions(rounds: int, dimension: int) -> Floats:
+    if rounds * dimension <= MOST_KEPT:
+        with suppress(MemoryError):
+            return np.empty((rounds, dimension))
+    raise InputError(
+        f"Keeping {rounds:,} actions of {dimension:,} numbers takes "
+        f"{8e-9 * rounds * dimension:,.0f} GB; pass keep_actions=False."
+    )
+
+
 class Learner:
     """An online learner: it acts, hears feedback, and can say what regret it has guaranteed.
 
@@ -108,10 +124,16 @@ class Learner:
     range_remedy = ""
     may_fail = False
     """Set this where the kernel can raise, so that a failed call is rolled back."""
+    listener: Listener = Deaf()
+    hears_gradients = True
 
-    def __init__(self, kernel: Kernel, dimension: int) -> None:
+    def __init__(self, kernel: Kernel, dimension: int, outcome_size: int | None = None) -> None:
+        """Give `outcome_size` if the feedback is so many numbers that are no gradient."""
         self.dimension = dimension
-        action, summed, feedback = (np.zeros(dimension) for _ in range(3))
+        if outcome_size is not None:
+            self.hears_gradients = False
+        action, feedback = np.zeros(dimension), np.zeros(outcome_size or dimension)
+        summed = np.zeros(0 if outcome_size else dimension)
         self.game = Game(kernel, action, summed, GameTotals(), feedback)
         self.may_fail = self.may_fail or calls_python(kernel)
 
@@ -144,17 +166,25 @@ class Learner:
         """Return the certificate: a proven limit on `regret(comparator)`, from this run."""
         raise NotImplementedError
 
+    def curvature(self, comparator: ArrayLike) -> float:
+        """Return the part of `bound` that a loss as curved as the learner assumes would cancel."""
+        return 0.0
+
     def as_comparator(self, comparator: ArrayLike) -> Floats:
         """Return a comparator as an array, refusing one that the certificate does not cover."""
         return as_finite(comparator, "the comparator", (self.dimension,))
 
     def advance(self, rows: ArrayLike, keep_actions: bool) -> Floats | None:
         """Do what `predict` and `update` would for each row, and return the actions if kept."""
-        table = as_floats(rows, self.feedback_name, (None, self.dimension))
-        actions = np.empty((len(table) if keep_actions else 0, self.dimension))
+        table = as_floats(rows, self.feedback_name, (None, self.game.scratch.size))
+        actions = room_for_actions(len(table) if keep_actions else 0, self.dimension)
         if not self._bind_rows(table, actions)():
             require_within(table, self.feedback_name, *self.feedback_range, self.range_remedy)
         return actions if keep_actions else None
+
+    def follow(self, source: Source, actions: Floats) -> None:
+        """Play a source's rounds, keeping the actions if there is room."""
+        bind(_advance, self.game, source, actions)()
 
     def _bind_rows(self, rows: Floats, actions: Floats | None = None) -> Callable[[], bool]:
         actions = np.empty((0, self.dimension)) if actions is None else actions
@@ -168,7 +198,7 @@ class Learner:
 
     @cached_property
     def _stream(self) -> tuple[Floats, Callable[[], bool]]:
-        rows = np.empty((1, self.dimension))
+        rows = np.empty((1, self.game.scratch.size))
         return rows[0], self._bind_rows(rows)
 
     def replace_kernel(self, kernel: Kernel) -> None:

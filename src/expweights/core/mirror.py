@@ -12,7 +12,7 @@ from .arrays import Floats
 from .engine import Engine
 from .kernels import Scalars
 from .rates import Schedule
-from .vectors import assign
+from .vectors import assign, dot
 
 
 class Family(Protocol):
@@ -47,29 +47,48 @@ class Planned(NamedTuple):
 
 class MirrorTotals(Scalars):
     first_cumulant: float = 0.0
+    own_loss: float = 0.0
+    charged: float = 0.0  # Σ min(δ_t, ⟨g_t, w_t - w_{t+1}⟩)
 
 
 class Mirror(NamedTuple):
     """A `Kernel` that plays the posterior's mean and learns from the gradient there.
 
     The prior's mean, given by the engine's start, must lie in the family's set.
+
+    A lazy gap is measured at the previous rate, which is far too high if that was tuned to much
+    smaller gradients. What the update gained on its own round, ⟨g_t, w_t - w_{t+1}⟩, may stand in
+    for any gap, and a `capped` certificate takes the smaller of the two.
     """
 
     engine: Engine
     family: Family
     pace: Pace
     projected: Floats  # Lazy only: the engine's own parameter is never projected.
+    heard: Floats  # Capped only: the last gradient.
     totals: MirrorTotals
 
     @classmethod
-    def of(cls, family: Family, start: Floats, pace: Pace, lazy: bool) -> Self:
+    def of(
+        cls, family: Family, start: Floats, pace: Pace, lazy: bool, capped: bool = False
+    ) -> Self:
         """Start from the member whose natural parameter is `start`."""
-        projected = np.zeros(len(start) if lazy else 0)
-        return cls(Engine.at(start, lazy), family, pace, projected, MirrorTotals())
+        projected, heard = (np.zeros(len(start) * kept) for kept in (lazy, lazy and capped))
+        return cls(Engine.at(start, lazy), family, pace, projected, heard, MirrorTotals())
 
     def act(self, action: Floats) -> None:
+        self.settle(action)
+        if self.heard.size:
+            self.charge(dot(self.heard, action))
+
+    def settle(self, action: Floats) -> None:
         assign(self.projected, self.engine.natural)
         self.family.settle(self.projected if self.engine.lazy else self.engine.natural, action)
+
+    def charge(self, next_loss: float) -> None:
+        """Settle the last round's cost, given the new action's loss on the last gradient."""
+        gained = max(self.totals.own_loss - next_loss, 0.0)
+        self.totals.charged += min(gained, self.engine.totals.last_gap)
 
     def learn(self, action: Floats, gradient: Floats) -> None:
         engine, cumulant = self.engine, 0.0
@@ -81,6 +100,9 @@ class Mirror(NamedTuple):
         rate = self.pace.rate(engine, gradient)
         gap = self.family.gap(natural, action, gradient, engine.gap_rate(rate))
         engine.step(gradient, 1.0, rate, gap, cumulant)
+        if self.heard.size:
+            assign(self.heard, gradient)
+            self.totals.own_loss = dot(action, gradient)
 
     def bound(self, comparator: Floats) -> float:
         """Return the certificate against a point of the set. This is never compiled."""
@@ -93,4 +115,6 @@ class Mirror(NamedTuple):
             price = divergence / totals.rate
         else:
             price = conjugate / totals.rate - engine.history @ comparator + totals.cumulants
-        return max(float(price), 0.0) + float(totals.gaps)
+        return max(float(price), 0.0) + float(
+            self.totals.charged if self.heard.size else totals.gaps
+        )

@@ -1,20 +1,26 @@
 """Let a kernel call a user's Python function of vectors."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .arrays import Floats, as_finite
+from .arrays import Floats, as_finite, as_floats
 from .jit import Callback, call_back
 
 
+@dataclass(frozen=True, eq=False)
 class _Courier:
-    def __init__(self, function: Callable[..., Any], name: str, given: Floats, result: Floats):
-        self.function, self.name, self.given, self.result = function, name, given, result
+    function: Callable[[Floats], Any]
+    name: str
+    given: Floats
+    result: Floats
+    finite: bool
 
     def __call__(self, _first: float, _second: float) -> float:
-        self.result[:] = as_finite(self.function(self.given.copy()), self.name, self.result.shape)
+        checked = as_finite if self.finite else as_floats
+        self.result[:] = checked(self.function(self.given.copy()), self.name, self.result.shape)
         return 0.0
 
 
@@ -26,10 +32,17 @@ class Relay(NamedTuple):
     callback: Callback
 
     @classmethod
-    def of(cls, function: Callable[[Floats], Any], name: str, takes: int, gives: int) -> Self:
+    def of(
+        cls,
+        function: Callable[[Floats], Any],
+        name: str,
+        takes: int,
+        gives: int,
+        finite: bool = True,
+    ) -> Self:
         """Relay to a function of `takes` numbers. `name` says what its `gives` numbers are."""
         given, result = np.zeros(takes), np.zeros(gives)
-        return cls(given, result, Callback(_Courier(function, name, given, result)))
+        return cls(given, result, Callback(_Courier(function, name, given, result, finite)))
 
     def call(self) -> None:
         call_back(self.callback, 0.0, 0.0)

@@ -19,6 +19,7 @@ from ..core.arrays import (
     as_floats,
     require_within,
 )
+from ..core.domains import Simplex
 from ..core.errors import InputError
 from ..core.jit import inline
 from ..core.kernels import Scalars
@@ -159,6 +160,10 @@ class ExpertLearner(Learner):
         self._regrets = np.zeros_like(prior)
         game = ExpertGame(weigher, prior.copy(), self._regrets, _Roster(), np.empty_like(prior))
         super().__init__(game, len(prior))
+
+    @property
+    def domain(self) -> Simplex:
+        return Simplex(self.dimension)
 
     def as_comparator(self, comparator: ArrayLike) -> Floats:
         return as_distribution(comparator, "the comparator", self.dimension)

@@ -12,7 +12,7 @@ from ..arrays import Floats
 from ..errors import ConvergenceError
 from ..jit import outline
 from ..kernels import Scalars
-from ..vectors import add_multiple, assign, dot
+from ..vectors import add_multiple, assign, dot, fill
 from .mahalanobis import Metric, MetricProjection
 
 
@@ -58,7 +58,9 @@ class Tilt(NamedTuple):
     @outline
     def project(self, natural: Floats) -> None:
         metric, mean, goal, step, trial = self.scratch
-        self.family.mean(natural, self.tilt, mean)
+        tolerance = self.family.mean(natural, self.tilt, mean)
+        if dot(self.tilt, self.tilt) == 0.0 and self._is_inside(tolerance):
+            return
         for attempt in range(1000):
             self.family.covariance(mean, metric.rows)
             metric.factor()
@@ -72,10 +74,8 @@ class Tilt(NamedTuple):
             descent = self._slope() - slack
 
             # The new tilt is normal to the set at the goal, so it is right if it has that mean.
-            tolerance, miss = self.family.mean(natural, trial, mean), 0.0
-            for i in range(mean.size):
-                miss = max(abs(mean[i] - goal[i]), miss)
-            done, fraction = miss <= tolerance * (1.0 if attempt < 50 else 1e4), 1.0
+            tolerance = self.family.mean(natural, trial, mean)
+            done, fraction = self._meets_goal(tolerance * (1.0 if attempt < 50 else 1e4)), 1.0
             while not (done or self._slope() - slack <= -0.1 * descent or fraction < 1e-40):
                 fraction *= 0.5
                 assign(trial, self.tilt)
@@ -88,6 +88,21 @@ class Tilt(NamedTuple):
                 self.family.apply(natural, self.tilt)
                 return
         raise ConvergenceError("No tilt of the distribution was found with its mean in the domain.")
+
+    def _is_inside(self, tolerance: float) -> bool:
+        metric, mean, goal, _, push = self.scratch
+        for j in range(mean.size):
+            fill(metric.rows[j], 0.0)
+            metric.rows[j, j] = metric.variances[j] = 1.0
+        assign(goal, mean)
+        self.region.project(metric, goal, push)
+        return self._meets_goal(tolerance)
+
+    def _meets_goal(self, tolerance: float) -> bool:
+        work, met = self.scratch, True
+        for i in range(work.mean.size):
+            met = met and abs(work.mean[i] - work.goal[i]) <= tolerance
+        return met
 
     def _slope(self) -> float:
         work, slope = self.scratch, 0.0

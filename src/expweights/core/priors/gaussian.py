@@ -20,6 +20,7 @@ from ..vectors import dot, fill
 class GaussianTotals(Scalars):
     kept: float = 1.0  # The true precision is this multiple of the stored one.
     priors: float = 1.0  # How much of the prior has been put in, counting what was forgotten since.
+    growth: float = 1.0  # The factor by which the last update multiplied det A.
 
 
 @inline
@@ -128,6 +129,7 @@ class Gaussian(NamedTuple):
             before, growth = growth, muladd(curvature, variance, 1.0)
             shrinkage = 1.0 / growth
             self.variances[j] *= before * shrinkage
+        self.totals.growth = growth
         shrinkage *= inflation
         for k in lanes(size):
             self.mean[k] = muladd(-slope * shrinkage, gain[k], self.mean[k])

@@ -1,0 +1,236 @@
+"""Gaussian Exponential Weights on quadratic surrogates, as kernels.
+
+With A the precision over the rate, the surrogate ⟨u - w, g⟩ + ½·(u - w)ᵀM(u - w) gives
+
+    A ← A + M        w̃ ← w̃ - A⁻¹(g + M(w̃ - w))        w ← the projection of w̃ in the metric A
+
+and a greedy learner then sets w̃ = w. A lazy one needs the term M(w̃ - w), since its surrogate is
+centred on the projected point. Each round costs the certificate a *price* of ½·gᵀA⁻¹g.
+"""
+
+import math
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from ..core.arrays import Floats
+from ..core.domains.euclidean import Projection
+from ..core.domains.mahalanobis import Metric, MetricProjection
+from ..core.jit import inline
+from ..core.kernels import Scalars
+from ..core.lanes import lanes, muladd, total
+from ..core.lessons import Examples
+from ..core.priors.gaussian import Gaussian
+from ..core.vectors import add_multiple, assign, dot, fill
+
+
+@inline
+def lead(direction: Floats, ahead: Floats, behind: Floats) -> float:
+    """Return ⟨direction, ahead - behind⟩."""
+    product = 0.0
+    for k in lanes(direction.size):
+        product = muladd(direction[k], ahead[k] - behind[k], product)
+    return total(product)
+
+
+class CurvedTotals(Scalars):
+    rounds: float = 0.0
+    prices: float = 0.0
+    last_price: float = 0.0
+    growth: float = 0.0  # Of ln det A.
+    last_growth: float = 0.0
+    pending_growth: float = 0.0
+    steepest: float = 0.0
+    moves: float = 0.0  # The most that stiffening the prior can have cost.
+    squares: float = 0.0
+
+
+class Convexity(NamedTuple):
+    """M = α·I, so A is a number and a round costs O(d)."""
+
+    mean: Floats
+    start: Floats
+    moved: Floats  # Σ (w_t - w_1)
+    totals: CurvedTotals
+    region: Projection
+    ridge: float
+    alpha: float
+    lazy: bool
+
+    @classmethod
+    def of(cls, start: Floats, ridge: float, alpha: float, region: Projection, lazy: bool) -> Self:
+        state = start.copy(), start.copy(), np.zeros_like(start), CurvedTotals()
+        return cls(*state, region, ridge, alpha, lazy)
+
+    def precision(self, rounds_ahead: float) -> float:
+        return self.ridge + self.alpha * (self.totals.rounds + rounds_ahead)
+
+    def act(self, action: Floats) -> None:
+        assign(action, self.mean)
+        self.region.project(action)
+
+    def learn(self, action: Floats, gradient: Floats) -> None:
+        step, square = 1.0 / self.precision(1.0), 0.0
+        for k in lanes(action.size):
+            mean, moved = self.mean[k] if self.lazy else action[k], action[k] - self.start[k]
+            self.mean[k] = mean - step * muladd(self.alpha, mean - action[k], gradient[k])
+            self.moved[k] += moved
+            square = muladd(moved, moved, square)
+        totals = self.totals
+        totals.rounds += 1.0
+        totals.squares += total(square)
+        totals.last_price = 0.5 * step * dot(gradient, gradient)
+        totals.prices += totals.last_price
+
+    def curvature(self, comparator: Floats) -> float:
+        """Return ½·α·Σ‖u - w_t‖². This is never compiled."""
+        shift, totals = comparator - self.start, self.totals
+        squares = shift @ (totals.rounds * shift - 2.0 * self.moved) + totals.squares
+        return 0.5 * self.alpha * max(float(squares), 0.0)
+
+
+class _Constant(Scalars):
+    value: float = 0.0
+
+
+class SumOfSquares(NamedTuple):
+    """The function u ↦ Σ weight·⟨direction, u - action⟩², expanded around a fixed origin."""
+
+    origin: Floats
+    triangle: Floats
+    vector: Floats
+    constant: _Constant
+
+    @classmethod
+    def around(cls, origin: Floats) -> Self:
+        return cls(origin.copy(), np.zeros((len(origin),) * 2), np.zeros_like(origin), _Constant())
+
+    def add(self, weight: float, direction: Floats, action: Floats) -> None:
+        played = lead(direction, action, self.origin)
+        for i in range(direction.size):
+            # Whole vectors are quicker than a triangle's ragged edge, and `at` ignores the rest.
+            add_multiple(self.triangle[i][: (i | 7) + 1], weight * direction[i], direction)
+        add_multiple(self.vector, weight * played, direction)
+        self.constant.value += weight * played * played
+
+    def clear(self) -> None:
+        for i in range(self.vector.size):
+            fill(self.triangle[i], 0.0)
+        fill(self.vector, 0.0)
+        self.constant.value = 0.0
+
+    def at(self, point: Floats) -> float:
+        """This is never compiled."""
+        shift, matrix = point - self.origin, np.tril(self.triangle) + np.tril(self.triangle, -1).T
+        return max(float(shift @ (matrix @ shift - 2.0 * self.vector) + self.constant.value), 0.0)
+
+
+class Tuning(NamedTuple):
+    """M = β·ggᵀ. Each of the two sizes is 0 unless it is to tune something."""
+
+    beta: float
+    diameter: float  # β = 1/(2·G·diameter), with G the steepest gradient so far.
+    reach: float  # The prior's step follows β·reach² to within a factor of 2.
+
+
+class _HintTotals(Scalars):
+    given: float = 0.0
+    slope: float = 0.0
+    bend: float = 0.0
+
+
+class Hint(NamedTuple):
+    """A `Listener` for the loss's own curvature: g = slope·row and M = bend·row·rowᵀ."""
+
+    row: Floats
+    totals: _HintTotals
+
+    def hear(self, examples: Examples, t: int, slope: float) -> None:
+        examples.design.write(t, 1.0, self.row)
+        self.totals.given, self.totals.slope = 1.0, slope
+        self.totals.bend = examples.loss.bend(examples.predictions[t], examples.targets[t])
+
+
+class Newton(NamedTuple):
+    """Any M, one rank at a time, at O(d²) each."""
+
+    posterior: Gaussian
+    region: MetricProjection
+    squares: SumOfSquares
+    hint: Hint
+    totals: CurvedTotals
+    tuning: Tuning
+    retention: float
+    lazy: bool
+    scratch: Floats
+
+    @classmethod
+    def of(
+        cls,
+        start: Floats,
+        steps: Floats,
+        region: MetricProjection,
+        tuning: Tuning,
+        retention: float,
+        lazy: bool,
+    ) -> Self:
+        """Start from A⁻¹ = `steps`: a number, a diagonal or a matrix."""
+        d = len(start)
+        posterior = Gaussian.of(start, np.ones(d) / (steps if steps.ndim < 2 else 1.0))
+        if steps.ndim == 2:
+            posterior.rows[:, :d], posterior.variances[:] = Metric.of(
+                np.asarray(np.linalg.inv(steps), dtype=np.float64)
+            )
+        parts = SumOfSquares.around(start), Hint(np.zeros(d), _HintTotals()), CurvedTotals()
+        return cls(posterior, region, *parts, tuning, retention, lazy, np.zeros(d))
+
+    def act(self, action: Floats) -> None:
+        posterior = self.posterior
+        assign(action, posterior.mean)
+        self.region.project(Metric(posterior.rows, posterior.variances), action, self.scratch)
+        if not self.lazy:
+            assign(posterior.mean, action)
+
+    def learn(self, action: Floats, gradient: Floats) -> None:
+        hint, totals = self.hint.totals, self.totals
+        direction, slope, bend = self.hint.row, hint.slope, hint.bend
+        if not hint.given:
+            direction, slope, bend = gradient, 1.0, self._tune(action, gradient)
+        totals.last_price = 0.5 * slope * slope * self.curve(action, direction, slope, bend)
+        totals.prices += totals.last_price
+        totals.growth += totals.pending_growth
+        totals.last_growth, totals.pending_growth, hint.given = totals.pending_growth, 0.0, 0.0
+        if self.retention < 1.0:
+            # Restoring the prior every d/4 rounds keeps the average cost at O(d²).
+            slack = min(0.25 * action.size * (1.0 - self.retention), 0.5)
+            self.posterior.forget(self.retention, slack)
+
+    def curve(self, action: Floats, direction: Floats, slope: float, bend: float) -> float:
+        """Take in slope·z + ½·bend·z², for z = ⟨direction, u - action⟩. Return z's variance."""
+        posterior = self.posterior
+        slope += bend * lead(direction, posterior.mean, action)
+        variance = posterior.observe(direction, slope, bend)
+        self.squares.add(bend, direction, action)
+        self.totals.pending_growth += math.log(posterior.totals.growth)
+        return variance
+
+    def _tune(self, action: Floats, gradient: Floats) -> float:
+        """Return this round's β, and stiffen the prior if that has fallen."""
+        beta, diameter, reach = self.tuning
+        posterior, before = self.posterior, self.totals.steepest
+        self.totals.steepest = steepest = max(before, math.sqrt(dot(gradient, gradient)))
+        if steepest == 0.0:
+            return 0.0
+        if diameter:
+            beta = 0.5 / (steepest * diameter)
+        if reach:
+            wanted = 1.0 / (beta * reach * reach)
+            if before == 0.0:
+                posterior.restart(wanted)
+            elif wanted > 2.0 * posterior.ridge[0] * posterior.totals.priors:
+                posterior.add_prior(wanted / posterior.ridge[0] - posterior.totals.priors)
+                # That drew the mean from the action, by no more than its distance from the start.
+                assign(self.scratch, action)
+                add_multiple(self.scratch, -1.0, posterior.start)
+                self.totals.moves += steepest * math.sqrt(dot(self.scratch, self.scratch))
+        return beta

@@ -1,0 +1,111 @@
+"""Exponential Weights for online convex optimisation."""
+
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from ..core.arrays import Floats
+from ..core.domains import Domain
+from ..core.errors import InputError
+from ..core.learner import Learner, Source
+from ..core.rates import Rate
+from .base import Prior, Setting, as_domain
+from .beta import Beta
+from .finite import Multinomial
+from .gaussian import Gaussian
+from .poisson import Poisson
+
+PRIORS = {"gaussian": Gaussian, "poisson": Poisson, "multinomial": Multinomial, "beta": Beta}
+
+
+class ExponentialWeights(Learner):
+    """Weights a prior by exp(-rate·surrogate loss), keeps its mean in a domain, and plays that mean.
+
+    `prior` is a `Gaussian`, `Poisson`, `Multinomial`, `Beta`, `Finite` or `Cumulant`, or one of the
+    first four by name. `surrogate` is linear by default; see `Quadratic` and
+    `Finite`. `rate` is a number, `ew.falling(scale)` or a function of the round, and by default
+    adapts to the gradients. A `lazy` learner weights the prior by all past losses at today's rate,
+    and a greedy one weights the last projected posterior by the last loss. Gaussians and cumulants
+    are greedy by default, and the others lazy.
+
+    Regret in the surrogate against any distribution Q with its mean in the domain is at most
+    KL(Q‖prior)/rate plus the sum of the mixability gaps (van der Hoeven, van Erven and Kotłowski,
+    "The many faces of Exponential Weights in Online Learning"). `bound(u)` takes a Q with mean u.
+
+    >>> import expweights as ew
+    >>> learner = ew.ExponentialWeights(ew.Gaussian(variance=2.0), ew.Ball(2), rate=0.1)
+    >>> learner.update([3.0, 0.0])
+    >>> learner.posterior.mean.round(4), round(learner.posterior.kl(learner.prior), 4)
+    (array([-0.6,  0. ]), 0.09)
+    >>> round(learner.gap, 4), learner.regret([-1, 0]), round(learner.bound([-1, 0]), 4)
+    (0.9, 3.0, 3.4)
+    """
+
+    feedback_name = "gradient"
+
+    def __init__(
+        self,
+        prior: Prior | str,
+        domain: Domain,
+        surrogate: Any = None,
+        rate: Rate | None = None,
+        lazy: bool | None = None,
+        *,
+        start: ArrayLike | None = None,
+    ) -> None:
+        self.domain = as_domain(domain)
+        self.face = face = _as_prior(prior, start).face(Setting(domain, surrogate, rate, lazy))
+        self.prior, self.listener, self.fills_domain = face.prior, face.listener, face.fills_domain
+        self.feedback_range, self.may_fail = face.feedback_range, face.may_fail
+        if face.outcome_size:
+            self.feedback_name = "outcome"
+        super().__init__(face.kernel, domain.dimension, face.outcome_size)
+
+    @property
+    def posterior(self) -> Any:
+        """The distribution whose mean is the next action. It has `mean`, `sample` and `kl`."""
+        return self.face.posterior(self.predict())
+
+    @property
+    def gap(self) -> float:
+        """The last round's mixability gap, f(w) + ln E exp(-rate·f)/rate for the surrogate f."""
+        return self.face.gaps()[0]
+
+    @property
+    def total_gap(self) -> float:
+        """The sum of all rounds' mixability gaps."""
+        return self.face.gaps()[1]
+
+    def as_comparator(self, comparator: ArrayLike) -> Floats:
+        point = self.domain.as_member(comparator, "The comparator")
+        self.face.admit(point)
+        return point
+
+    def regret(self, comparator: ArrayLike) -> float:
+        return self.face.regret(self.as_comparator(comparator), self.game)
+
+    def bound(self, comparator: ArrayLike) -> float:
+        point = self.as_comparator(comparator)
+        self.predict()
+        return self.face.bound(point, self.game) + self.face.curvature(point, self.game)
+
+    def curvature(self, comparator: ArrayLike) -> float:
+        return self.face.curvature(self.as_comparator(comparator), self.game)
+
+    def follow(self, source: Source, actions: Floats) -> None:
+        if not self.face.shortcut(self.game, source, actions):
+            super().follow(source, actions)
+
+
+def _as_prior(prior: object, start: ArrayLike | None) -> Prior:
+    if isinstance(prior, str) and prior in PRIORS and (start is None or prior != "beta"):
+        named: Prior = PRIORS[prior]() if start is None else PRIORS[prior](start)
+        return named
+    if not isinstance(prior, Prior) and prior != "beta":
+        raise InputError(
+            f"prior must be one such as ew.Gaussian(), or {', '.join(PRIORS)}, not {prior!r}."
+        )
+    if start is None:
+        assert isinstance(prior, Prior)
+        return prior
+    raise InputError("This prior says where to start: give it a mean, and leave out start.")

@@ -1,0 +1,169 @@
+"""MetaGrad: Exponential Weights over rates, each with its own Gaussian Exponential Weights."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..core.arrays import Floats, as_count, as_positive
+from ..core.domains import Domain
+from ..core.domains.mahalanobis import Metric, MetricProjection
+from ..core.kernels import Scalars, Stack
+from ..core.learner import Learner
+from ..core.priors.finite import ABSENT, relative_weights
+from ..core.priors.gaussian import Gaussian
+from ..core.surrogates import SquintSurrogate
+from ..core.vectors import add_multiple, assign, dot, fill
+from .base import as_domain, as_start, sizes_of
+from .curved import SumOfSquares, lead
+
+_SPARE_RATES = 6
+"""So many rates may be retired, as gradients grow, before the grid is laid afresh."""
+
+_MOST_DIMENSIONS = 2000
+
+
+class _Follower(NamedTuple):
+    posterior: Gaussian
+    region: MetricProjection
+
+
+class _Scales(Scalars):
+    limit: float = 0.0  # The largest regret that a round could have brought so far.
+    unit: float = 0.0  # Its value when the grid was laid.
+    evidence: float = 0.0  # The sum of each round's size over the limit.
+    loss: float = 0.0  # Σ ⟨w, clipped g⟩ since the grid was laid.
+
+
+class _MetaGrad(NamedTuple):
+    followers: Stack[_Follower]
+    log_prior: Floats
+    logs: Floats  # ln prior + ln 2⁻ⁱ + Σ (ηr - η²r²), or ABSENT for a retired rate.
+    summed: Floats  # Σ clipped g
+    squares: SumOfSquares
+    scales: _Scales
+    surrogate: SquintSurrogate
+    reach: float
+    diameter: float
+    scratch: tuple[Floats, Floats]
+
+    def rate(self, i: int) -> float:
+        return math.pow(0.5, i + 1.0) / self.scales.unit
+
+    def act(self, action: Floats) -> None:
+        weights, mass = self.scratch[0], 0.0
+        relative_weights(self.logs, weights)
+        fill(action, 0.0)
+        for i in range(weights.size):
+            add_multiple(action, weights[i], self.followers[i].posterior.mean)
+            mass += weights[i]
+        assign(action, action, 1.0 / mass)
+
+    def learn(self, action: Floats, gradient: Floats) -> None:
+        scales, (regrets, push) = self.scales, self.scratch
+        size = self.diameter * math.sqrt(dot(gradient, gradient))
+        for i in range(regrets.size):
+            regrets[i] = lead(gradient, action, self.followers[i].posterior.mean)
+            size = max(size, abs(regrets[i]))  # This matters only on an unbounded domain.
+        if size == 0.0:
+            return
+        clip = min(scales.limit / size, 1.0)
+        scales.limit = max(scales.limit, size)
+        scales.evidence += size / scales.limit
+        room = 2.0 ** min(_SPARE_RATES, regrets.size - 1)
+        if scales.limit > scales.unit * min(max(scales.evidence, 2.0), room):
+            self.restart()
+            return
+        scales.loss += clip * dot(action, gradient)
+        add_multiple(self.summed, clip, gradient)
+        self.squares.add(clip * clip, gradient, action)
+        for i in range(regrets.size):
+            rate, (posterior, region) = clip * self.rate(i), self.followers[i]
+            if self.rate(i) * scales.limit > 0.5 + 1e-9:
+                self.logs[i] = ABSENT
+                continue
+            self.logs[i] -= self.surrogate.loss(rate, regrets[i])
+            posterior.observe(gradient, rate * (1.0 - 2.0 * rate * regrets[i]), 2.0 * rate * rate)
+            region.project(Metric(posterior.rows, posterior.variances), posterior.mean, push)
+
+    def restart(self) -> None:
+        self.scales.unit, self.scales.loss = self.scales.limit, 0.0
+        fill(self.summed, 0.0)
+        self.squares.clear()
+        for i in range(self.logs.size):
+            self.logs[i] = self.log_prior[i] - i * math.log(2.0)
+            self.followers[i].posterior.restart(1.0 / (self.reach * self.reach))
+
+
+class MetaGrad(Learner):
+    """Adapts to the losses' curvature without being told it (van Erven and Koolen, "MetaGrad").
+
+    Each rate η of a halving grid runs a Gaussian prior on the surrogate -ηr + η²r², where
+    r = ⟨w - u, g⟩, and the same surrogate weighs the rates. With V = Σr², regret is at most
+
+        min over η of  η·V + (‖u - w₁‖²/(2D²) + ln det(I + 2η²D²·Σggᵀ) - ln prior(η))/η,
+
+    which is of order √(V·d·ln T): logarithmic in T for exp-concave and many stochastic losses.
+
+    Unless a `gradient_bound` is given and kept, a gradient longer than all before is clipped, and
+    the learner restarts if the lengths grow too fast (Mhammedi, Koolen and van Erven, "Lipschitz
+    adaptivity with multiple learning rates in online learning"). The bound then adds the regret
+    measured on what was clipped off and before the last restart. The grid serves up to `horizon`
+    rounds, and a round costs O(d²·log horizon) plus projections.
+
+    >>> import expweights as ew
+    >>> run = ew.play(ew.MetaGrad(ew.Ball(1)), np.ones((2000, 1)), np.full(2000, 0.3), "absolute")
+    >>> run.actions[-1].round(1), run.regret([0.3]) < run.bound([0.3]) < 100
+    (array([0.3]), True)
+    """
+
+    feedback_name = "gradient"
+
+    def __init__(
+        self,
+        domain: Domain,
+        start: ArrayLike | None = None,
+        gradient_bound: float | None = None,
+        horizon: int = 2**30,
+    ) -> None:
+        self.domain = as_domain(domain)
+        d = as_count(domain.dimension, "MetaGrad's dimension", most=_MOST_DIMENSIONS)
+        first = as_start(domain, start)
+        reach, diameter = sizes_of(domain, first)
+        count = math.ceil(math.log2(as_count(horizon, "horizon")) / 2.0) + 1
+        i = np.arange(count + (_SPARE_RATES if gradient_bound is None else 0))
+        masses = 1.0 / ((i + 1.0) * (i + 2.0))
+        log_prior = np.log(masses / masses.sum())
+        follower = _Follower(Gaussian.of(first, np.full(d, reach**-2.0)), domain.mahalanobis())
+        scales = _Scales()
+        if gradient_bound is not None:
+            scales.limit = scales.unit = diameter * as_positive(gradient_bound, "gradient_bound")
+        self._kernel = _MetaGrad(
+            Stack.of(follower, len(i)),
+            log_prior,
+            log_prior - i * math.log(2.0),
+            np.zeros(d),
+            SumOfSquares.around(first),
+            scales,
+            SquintSurrogate(),
+            reach,
+            diameter,
+            (np.zeros(len(i)), np.zeros(d)),
+        )
+        super().__init__(self._kernel, d)
+
+    def as_comparator(self, comparator: ArrayLike) -> Floats:
+        return self.domain.as_member(comparator, "The comparator")
+
+    def bound(self, comparator: ArrayLike) -> float:
+        point, kernel = self.as_comparator(comparator), self._kernel
+        uncovered = max(self.regret(point) - float(kernel.scales.loss - point @ kernel.summed), 0.0)
+        if not kernel.scales.unit:
+            return uncovered
+        shift = (point - kernel.squares.origin) / kernel.reach
+        growth = -np.log(kernel.followers.members.posterior.variances / kernel.reach**2).sum(axis=1)
+        rates = np.array([kernel.rate(i) for i in range(len(growth))])
+        prices = 0.5 * shift @ shift + growth - kernel.log_prior
+        bounds = rates * kernel.squares.at(point) + prices / rates
+        return float(bounds[kernel.logs > ABSENT].min()) + uncovered

@@ -1,0 +1,77 @@
+"""Rates that need no tuning. Multiplying all the losses by a constant changes no action."""
+
+import math
+from typing import NamedTuple
+
+from ..core.arrays import Floats
+from ..core.engine import Engine
+from ..core.kernels import Scalars
+from ..core.lanes import Lanes, inside, lanes, largest, maximum, minimum, smallest, where
+from ..core.mirror import Pace, Planned
+from ..core.rates import LARGEST_RATE, Rate, Schedule, as_schedule
+from ..core.vectors import dot
+
+
+class Squares(Scalars):
+    summed: float = 1e-300
+
+
+class Stepped(NamedTuple):
+    """A schedule of rates, as steps for a Gaussian of the given variance."""
+
+    schedule: Schedule
+    variance: float
+
+    def rate(self, engine: Engine, gradient: Floats) -> float:
+        return self.after(engine, 0.0)
+
+    def after(self, engine: Engine, square: float) -> float:
+        return self.variance * self.schedule.at(engine.totals.rounds + 1.0)
+
+
+class FromLengths(NamedTuple):
+    """scale/√Σ‖g‖², with this round's gradient included."""
+
+    scale: float
+    squares: Squares
+
+    def rate(self, engine: Engine, gradient: Floats) -> float:
+        return self.after(engine, dot(gradient, gradient))
+
+    def after(self, engine: Engine, square: float) -> float:
+        self.squares.summed += square
+        return self.scale / math.sqrt(self.squares.summed)
+
+
+class FromPeaks(NamedTuple):
+    """The same with each gradient's largest entry, so no natural parameter leaps by over `scale`."""
+
+    lengths: FromLengths
+
+    def rate(self, engine: Engine, gradient: Floats) -> float:
+        top: Lanes = 0.0
+        for k in lanes(gradient.size):
+            top = maximum(abs(gradient[k]), top)
+        return self.lengths.after(engine, largest(top) ** 2)
+
+
+class FromGaps(NamedTuple):
+    """AdaHedge's ln n/Σδ, on losses measured from the learner's own.
+
+    This round's gap is not yet known, so the best point's lead, which exceeds it, stands in.
+    """
+
+    log_points: float
+
+    def rate(self, engine: Engine, losses: Floats) -> float:
+        low: Lanes = math.inf
+        for k in lanes(losses.size):
+            low = minimum(where(inside(k), losses[k], math.inf), low)
+        gaps = max(engine.totals.gaps, 0.0) + abs(smallest(low))
+        return self.log_points / max(gaps, 1.0 / LARGEST_RATE)
+
+
+def as_pace(rate: Rate | None, default: Pace | None = None) -> Pace:
+    if rate is not None:
+        return Planned(as_schedule(rate))
+    return FromPeaks(FromLengths(1.0, Squares())) if default is None else default

@@ -1,0 +1,70 @@
+"""The Poisson prior, which gives unnormalised exponentiated gradient."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..core.arrays import Floats, as_finite, require_within
+from ..core.domains import Domain, Polytope
+from ..core.errors import InputError
+from ..core.mirror import Mirror
+from ..core.priors.poisson import PoissonFamily
+from .base import Face, MirrorFace, Prior, Setting
+from .paces import as_pace
+from .surrogates import require_linear
+
+POSITIVE = "A multiplicative update never moves a weight from 0, or past it: start above 0."
+
+
+class Poisson(Prior):
+    """Independent Poisson counts. As a prior, its mean is by default the domain's centre.
+
+    Actions and comparators then have no negative entry. If the centre has one, or a zero, the
+    default is the domain's nearest point to all ones in relative entropy.
+    """
+
+    def __init__(self, mean: ArrayLike | None = None) -> None:
+        self.mean = None if mean is None else as_finite(mean, "start", (None,)).copy()
+        if self.mean is not None:
+            require_within(self.mean, "start", 5e-324, math.inf, POSITIVE)
+
+    def sample(self, rng: np.random.Generator, count: int) -> Floats:
+        return rng.poisson(self.mean, (count, len(self.mean))).astype(np.float64)
+
+    def kl(self, other: "Poisson") -> float:
+        self._require_like(other)
+        return float(self.mean @ (np.log(self.mean) - np.log(other.mean) - 1.0) + other.mean.sum())
+
+    def face(self, setting: Setting) -> Face:
+        require_linear(setting.surrogate, "A Poisson prior")
+        return _Unnormalised(self.mean, setting)
+
+
+def _positive_centre(domain: Domain) -> Floats:
+    if domain.centre.min() > 0.0:
+        return domain.centre
+    return domain.project_entropy(np.ones(domain.dimension))
+
+
+class _Unnormalised(MirrorFace):
+    def __init__(self, mean: Floats | None, setting: Setting) -> None:
+        domain, family = setting.domain, PoissonFamily(setting.domain.entropic())
+        start = _positive_centre(domain) if mean is None else domain.as_member(mean, "start")
+        pace, lazy = as_pace(setting.rate), setting.is_lazy(True)
+        self.kernel = self.mirror = Mirror.of(
+            family, np.log(start), pace, lazy, setting.rate is None
+        )
+        self.prior, self.may_fail = Poisson(start), isinstance(domain, Polytope)
+
+    def posterior(self, action: Floats) -> Poisson:
+        posterior = Poisson()
+        posterior.mean = action.copy()
+        return posterior
+
+    def admit(self, comparator: Floats) -> None:
+        if comparator.min() < -1e-8 * np.abs(comparator).max():
+            raise InputError(
+                "The comparator has a negative entry, but unnormalised exponentiated gradient "
+                "competes only with points that have none."
+            )

@@ -1,0 +1,148 @@
+"""A run's total loss as a function of one fixed point, and the point where that is least."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from .arrays import Floats
+from .domains import Domain
+from .errors import ConvergenceError
+from .jit import bind
+from .lessons import RowLoss
+from .margins import ABSOLUTE, HINGE, LOG_WEALTH, LOGISTIC, SQUARE, MarginLoss, Named
+
+_LARGEST_NEWTON = 1000
+"""Beyond this dimension a Hessian costs more than the steps that it saves."""
+
+
+class Objective(Protocol):
+    def total(self, point: Floats) -> float: ...
+
+    def gradient(self, point: Floats, width: float) -> Floats:
+        """Return the gradient, with each kink rounded off over `width`."""
+
+    def hessian(self, point: Floats, width: float) -> Floats | None: ...
+
+    def widths(self) -> list[float]:
+        """Return the falling widths at which to solve, each from the last one's answer."""
+
+
+def _derivatives(loss: MarginLoss, at: Floats, targets: Floats, out: Floats) -> None:
+    for t in range(at.size):
+        out[0, t], out[1, t] = loss.slope(at[t], targets[t]), loss.bend(at[t], targets[t])
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """The sum of a loss of linear predictions."""
+
+    matrix: Any
+    targets: Floats
+    loss: MarginLoss
+
+    def total(self, point: Floats) -> float:
+        return float(self.loss.table(self.matrix @ point, self.targets).sum())
+
+    def gradient(self, point: Floats, width: float) -> Floats:
+        return np.asarray(self._derivatives(point, width)[0] @ self.matrix)
+
+    def hessian(self, point: Floats, width: float) -> Floats | None:
+        if len(point) > _LARGEST_NEWTON:
+            return None
+        bends = self._derivatives(point, width)[1]
+        if isinstance(self.matrix, np.ndarray):
+            return np.asarray((self.matrix.T * bends) @ self.matrix)
+        return np.asarray((self.matrix.T.multiply(bends) @ self.matrix).toarray())
+
+    def widths(self) -> list[float]:
+        if self.loss in (Named(SQUARE), Named(LOGISTIC), Named(LOG_WEALTH)):
+            return [0.0]
+        spread = float(np.abs(self.targets - np.median(self.targets)).mean())
+        scale = spread or float(np.abs(self.targets).max()) or 1.0
+        return list(scale * np.geomspace(1.0, 1e-9, 10))
+
+    def _derivatives(self, point: Floats, width: float) -> Floats:
+        predictions, y = np.asarray(self.matrix @ point, np.float64), self.targets
+        if self.loss in (Named(ABSOLUTE), Named(HINGE)):
+            # Both are |z| up to a linear term, and √(z² + width²) stands in for that.
+            rounded = np.hypot(predictions - y, width)
+            slopes, bends = (predictions - y) / rounded, (width / rounded) ** 2 / rounded
+            if self.loss == Named(HINGE):
+                slopes, bends = (slopes - y) / 2.0, bends / 2.0
+            return np.array([slopes, bends])
+        if not width:
+            return self._exact(predictions)
+        # A user's loss may have kinks anywhere, so its slope is averaged over a window.
+        at = np.linspace(-width, width, 5)
+        slopes = np.array([self._exact(predictions + shift)[0] for shift in at])
+        return np.array([slopes.mean(axis=0), (slopes[-1] - slopes[0]) / (2.0 * width)])
+
+    def _exact(self, predictions: Floats) -> Floats:
+        out: Floats = np.empty((2, len(predictions)))
+        bind(_derivatives, self.loss, predictions, self.targets, out)()
+        return out
+
+
+@dataclass(frozen=True, eq=False)
+class RowTotal:
+    """The sum of any function of the point and a row."""
+
+    rows: Floats
+    loss: RowLoss
+
+    def total(self, point: Floats) -> float:
+        return math.fsum(self.loss.value(point, row) for row in self.rows)
+
+    def gradient(self, point: Floats, width: float) -> Floats:
+        return np.asarray(np.sum([self.loss.gradient(point, row) for row in self.rows], axis=0))
+
+    def hessian(self, point: Floats, width: float) -> None:
+        return None
+
+    def widths(self) -> list[float]:
+        return [0.0]
+
+
+def least(objective: Objective, domain: Domain, start: Floats) -> Floats:
+    """Minimise over a domain by projected Newton steps, or spectral ones if there is no Hessian."""
+    point, size = start, abs(objective.total(start))
+    for width in objective.widths():
+        point = _descend(objective, domain, point, width, size)
+    return point
+
+
+def _descend(
+    objective: Objective, domain: Domain, point: Floats, width: float, size: float
+) -> Floats:
+    newton = type(domain).mahalanobis is not Domain.mahalanobis
+    gradient = objective.gradient(point, width)
+    stiffness = float(np.linalg.norm(gradient)) / (min(domain.diameter, 1.0) or 1.0)
+    for _ in range(20_000):
+        if not gradient.any():
+            return point
+        hessian = objective.hessian(point, width) if newton else None
+        if hessian is None or not hessian.any():
+            goal = domain.project(point - gradient / stiffness)
+        else:
+            diagonal = hessian.diagonal()
+            hessian += np.diag(1e-12 * np.where(diagonal > 0.0, diagonal, diagonal.max()))
+            scales = np.sqrt(hessian.diagonal())
+            step = np.linalg.solve(hessian / np.outer(scales, scales), gradient / scales) / scales
+            goal = domain.project(point - step, hessian)
+        step = goal - point
+        descent = float(-gradient @ step)
+        if descent <= 1e-14 * abs(objective.total(point)) + 1e-24 * size:
+            return point
+        # The loss is convex along the step, so it has fallen wherever it is still falling.
+        for fraction in 0.5 ** np.arange(60.0):
+            ahead = objective.gradient(point + fraction * step, width)
+            if ahead @ step <= (0.1 * descent if fraction == 1.0 else 0.0):
+                break
+        else:
+            return point
+        rise = float((ahead - gradient) @ step)
+        stiffness = rise / float(fraction * step @ step) if rise > 0.0 else stiffness / 4.0
+        point, gradient = point + fraction * step, ahead
+    raise ConvergenceError("The search for the best fixed point did not converge.")

@@ -1,0 +1,186 @@
+"""Losses of a linear prediction ⟨w, x⟩, and the rows x that they are taken on."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .arrays import LARGEST_VALUE, Floats, Ints, as_finite, as_floats, require_within
+from .errors import InputError
+from .jit import Callback, call_back
+from .lanes import lanes, prefetch
+from .own_losses import Checked, ConvexLoss, Differenced
+from .vectors import assign, dot, fill
+
+NAMES = ("square", "absolute", "logistic", "hinge", "log_wealth")
+SQUARE, ABSOLUTE, LOGISTIC, HINGE, LOG_WEALTH = range(len(NAMES))
+
+
+class MarginLoss(Protocol):
+    def slope(self, prediction: float, target: float) -> float:
+        """Return a subgradient in the prediction."""
+
+    def bend(self, prediction: float, target: float) -> float:
+        """Return the second derivative in the prediction."""
+
+    def table(self, predictions: Floats, targets: Floats) -> Floats:
+        """Return each row's loss. This is never compiled."""
+
+
+class Named(NamedTuple):
+    """The named losses. They are one type, so that each learner compiles once for all of them."""
+
+    kind: int
+
+    def slope(self, prediction: float, target: float) -> float:
+        if self.kind == SQUARE:
+            return 2.0 * (prediction - target)
+        if self.kind == ABSOLUTE:
+            return 0.0 if prediction == target else math.copysign(1.0, prediction - target)
+        if self.kind == LOGISTIC:
+            return -target / (1.0 + math.exp(min(target * prediction, 700.0)))
+        if self.kind == HINGE:
+            return -target if target * prediction < 1.0 else 0.0
+        return -1.0 / prediction if prediction > 0.0 else math.nan
+
+    def bend(self, prediction: float, target: float) -> float:
+        slope = abs(self.slope(prediction, target))
+        if self.kind == LOGISTIC:
+            return slope * (1.0 - slope)
+        if self.kind == LOG_WEALTH:
+            return slope * slope
+        return 2.0 if self.kind == SQUARE else 0.0
+
+    def table(self, predictions: Floats, targets: Floats) -> Floats:
+        if self.kind == SQUARE:
+            return (predictions - targets) ** 2
+        if self.kind == ABSOLUTE:
+            return np.abs(predictions - targets)
+        if self.kind == LOGISTIC:
+            return np.logaddexp(0.0, -targets * predictions)
+        if self.kind == HINGE:
+            return np.maximum(1.0 - targets * predictions, 0.0)
+        with np.errstate(divide="ignore"):
+            return -np.log(np.maximum(predictions, 0.0))
+
+
+class _Called(NamedTuple):
+    values: Callback
+    slopes: Callback
+
+    def value(self, prediction: float, target: float) -> float:
+        return self.values.function(prediction, target)
+
+    def slope(self, prediction: float, target: float) -> float:
+        return call_back(self.slopes, prediction, target)
+
+
+class _Own(NamedTuple):
+    """A user's kernel, which has the methods `value` and `slope`."""
+
+    loss: Any
+
+    def slope(self, prediction: float, target: float) -> float:
+        return float(self.loss.slope(prediction, target))
+
+    def bend(self, prediction: float, target: float) -> float:
+        step = 1e-3 * max(abs(prediction), abs(target), 1e-100)
+        rise = self.slope(prediction + step, target) - self.slope(prediction - step, target)
+        return max(rise / (2.0 * step), 0.0)
+
+    def table(self, predictions: Floats, targets: Floats) -> Floats:
+        return np.array(list(map(self.loss.value, predictions.tolist(), targets.tolist())), float)
+
+
+LossChoice = str | ConvexLoss | Callable[..., Any] | tuple[Any, ...]
+
+
+def as_margin_loss(loss: LossChoice) -> MarginLoss:
+    if isinstance(loss, str) and loss in NAMES:
+        return Named(NAMES.index(loss))
+    if isinstance(loss, tuple) and hasattr(loss, "value") and hasattr(loss, "slope"):
+        return _Own(loss)
+    if isinstance(loss, ConvexLoss):
+        return _Own(_Called(Callback(Checked(loss.value)), Callback(Checked(loss.slope))))
+    if callable(loss):
+        slope = Differenced(Checked(loss), least_at_outcome=False)
+        return _Own(_Called(Callback(Checked(loss)), Callback(slope)))
+    raise InputError(
+        f"loss must be one of {', '.join(NAMES)}, or a function of (prediction, y), not {loss!r}."
+    )
+
+
+def as_targets(y: ArrayLike | None, loss: MarginLoss, count: int) -> Floats:
+    """Return a copy of the targets, with class labels as -1 and 1."""
+    kind = loss.kind if isinstance(loss, Named) else None
+    if kind == LOG_WEALTH:
+        if y is not None:
+            raise InputError('loss="log_wealth" takes the price relatives alone; leave out y.')
+        return np.zeros(count)
+    if y is None:
+        raise InputError("This loss needs targets: ew.play(learner, X, y, loss=...).")
+    targets = as_finite(y, "y", (count,))
+    if kind not in (LOGISTIC, HINGE):
+        return targets.copy()
+    positive = targets == 1.0
+    if not ((positive | (targets == -1.0)).all() or (positive | (targets == 0.0)).all()):
+        found = ", ".join(f"{label:g}" for label in np.unique(targets)[:5])
+        raise InputError(f"For {NAMES[kind]} loss, y must hold -1 and 1, or 0 and 1, not {found}.")
+    return np.where(positive, 1.0, -1.0)
+
+
+class Dense(NamedTuple):
+    rows: Floats
+
+    def product(self, t: int, vector: Floats) -> float:
+        return dot(vector, self.rows[t])
+
+    def write(self, t: int, factor: float, target: Floats) -> None:
+        assign(target, self.rows[t], factor)
+        for k in lanes(target.size):
+            prefetch(self.rows[min(t + 4, len(self.rows) - 1)], k)
+
+
+class Sparse(NamedTuple):
+    """Compressed rows: row t has `values[starts[t]:starts[t + 1]]` in the matching `columns`."""
+
+    values: Floats
+    columns: Ints
+    starts: Ints
+
+    def product(self, t: int, vector: Floats) -> float:
+        product = 0.0
+        for n in range(self.starts[t], self.starts[t + 1]):
+            product += self.values[n] * vector[self.columns[n]]
+        return product
+
+    def write(self, t: int, factor: float, target: Floats) -> None:
+        fill(target, 0.0)
+        for n in range(self.starts[t], self.starts[t + 1]):
+            target[self.columns[n]] = factor * self.values[n]
+
+
+def as_design(X: Any, name: str, d: int) -> tuple[Any, Dense | Sparse]:
+    """Return a dense or SciPy sparse table as a matrix and as a kernel, over the same memory.
+
+    A dense table's entries are not checked here, since that would cost as much as learning from it.
+    """
+    if not hasattr(X, "tocsr"):
+        table = as_floats(X, name, (None, d))
+        return table, Dense(table)
+    if X.ndim != 2 or X.shape[1] != d:
+        raise InputError(f"{name} must have {d} columns, like the learner, not shape {X.shape}.")
+    matrix = X.tocsr()
+    try:
+        matrix.check_format()
+    except ValueError as error:
+        raise InputError(f"{name} is not a valid sparse matrix: {error}.") from None
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    values = as_floats(matrix.data, name)
+    require_within(values, f"{name}.data", -LARGEST_VALUE, LARGEST_VALUE)
+    columns, starts = np.ascontiguousarray(matrix.indices), matrix.indptr.astype(np.int64)
+    return matrix, Sparse(values, columns, starts)

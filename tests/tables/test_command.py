@@ -40,6 +40,11 @@ def test_out_holds_the_forecasts_at_full_precision(command, ending):
     assert found["combined"].equals(combine(wide_table()).forecasts["combined"])
 
 
+def test_out_is_plain_csv_whatever_the_input_was(command):
+    wide_table().write_csv("german.csv", separator=";", decimal_comma=True)
+    assert command("german.csv --out -")[1] == command("in.csv --out -")[1]
+
+
 def test_a_pipe_carries_the_table_and_the_summary_goes_aside(command, monkeypatch):
     monkeypatch.setattr(
         sys, "stdin", io.TextIOWrapper(io.BytesIO(wide_table().write_csv().encode()))

@@ -24,6 +24,7 @@ SAVED = {
     "semicolons": CLEAN.replace(",", ";").encode(),
     "bars": CLEAN.replace(",", "|").encode(),
     "decimal commas": "time;y;Météo\n30.01.2024;1,5;1.200,25\n31.01.2024;;-3\n".encode(),
+    "grouped by spaces": "time;y;Météo\n30.01.2024;1,5;1\xa0200,250\n31.01.2024;;-3\n".encode(),
     "quoted commas": 'time,y,Météo\n1/30/24,1.5,"1,200.25"\n1/31/24,NA,−3\n'.encode("utf-8-sig"),
     "spaces": "time , y , Météo\n2024-01-30, 1.5 ,1\xa0200.25\n  \n2024-01-31, n/a, -3\n".encode(),
     "titles": f"sep=,\nLoad, by day\n\n{CLEAN}\n,,\n".encode(),

@@ -141,6 +141,7 @@ def test_a_model_that_gives_some_levels_sleeps_at_the_others():
     [
         (lambda t: t, lambda t: None, ["--truth"]),
         (lambda t: changed(t, 5, "output_type_id", 90), lambda t: t, ["row 5", "'90.0'", "level"]),
+        (lambda t: changed(t, 5, "output_type", "quantil"), lambda t: t, ["row 5", "'quantil'"]),
         (lambda t: pl.concat([t, t[8]]), lambda t: t, ["duplicate of the table, row 8"]),
         (lambda t: t.drop("target_end_date"), lambda t: t, ["'target_end_date'", "--time"]),
         (lambda t: changed(t, 0, "target", "deaths"), lambda t: t, ["no column 'target'"]),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -62,7 +63,7 @@ class Result:
         columns, rows = weights_table(self.layout, weights, offsets)
         if rows is not None:
             rows = arranged.sheet.table.position(rows)
-        frame = typed(table.select(keys), {}, self.layout.roles.series)
+        frame = typed(table.select(keys), {}, self.layout.roles)
         return self._given.answered(Answer(columns, rows), frame, only=keys)
 
     @cached_property
@@ -107,5 +108,7 @@ class Result:
             for outputs, values in zip(layout.outputs, predictions, strict=True)
             for output, suffix in enumerate(outputs.suffixes)
         }
-        frame = typed(given.table, sheet.parsed, layout.roles.series)
+        # Classes are names, even if some look like numbers.
+        roles = replace(layout.roles, outcome=None) if layout.outputs[0].classes else layout.roles
+        frame = typed(given.table, sheet.parsed, roles)
         return given.answered(layout.answer(given.table, sheet, combined), frame)

@@ -11,12 +11,14 @@ from .table import Table
 MISSING = ["", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "nat", "null", "none", "missing"]
 MISSING += ["-", "--", "–", "—", ".", "..", "?", "\\n"]
 
-# Digits may be grouped by spaces and apostrophes, or by whichever mark is not the decimal one.
-_NUMBER = (
-    r"^[+-]?([0-9]*|[1-9][0-9]{{0,2}}([{group} '’][0-9]{{3}})+)([{mark}][0-9]*)?(e[+-]?[0-9]+)?$"
-)
-WITH_POINT = _NUMBER.format(mark=".", group=",")
-WITH_COMMA = _NUMBER.format(mark=",", group=".")
+
+def _number(mark: str, other: str) -> str:
+    """Digits are grouped by spaces, by apostrophes or by the other mark, but never by a mixture."""
+    groups = "|".join(f"([{group}][0-9]{{3}})+" for group in (other, r"\s", "'’"))
+    return f"^[+-]?([0-9]*|[1-9][0-9]{{0,2}}({groups}))([{mark}][0-9]*)?(e[+-]?[0-9]+)?$"
+
+
+WITH_POINT, WITH_COMMA = _number(".", ","), _number(",", ".")
 EITHER = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 # A number with a currency, a percent sign or a unit: not text, though it cannot be read either.
 DECORATED = r"^[(+-]?\p{Sc}?\s*[+-]?[0-9][0-9.,]*(\s*[%)\p{Sc}]|\s+\p{L}{1,4})?$"

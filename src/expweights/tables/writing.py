@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -12,6 +12,8 @@ from typing import BinaryIO
 import polars as pl
 
 from ..core.errors import InputError
+from .numbers import holds_numbers, number_cells
+from .roles import Roles
 from .table import Table
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
@@ -64,21 +66,23 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         draft.unlink(missing_ok=True)
 
 
-def typed(table: Table, parsed: Mapping[str, pl.Series], names: Collection[str]) -> pl.DataFrame:
+def typed(table: Table, parsed: Mapping[str, pl.Series], roles: Roles) -> pl.DataFrame:
     """The table with numbers for text, where they were read as numbers or nothing is lost by it.
 
-    Only text files are changed so. `names` are columns of names, which stay text.
+    Only text files are changed so. The names of series stay text.
     """
     if not any(source.untyped for source in table.sources):
         return table.frame
 
     def retyped(cells: pl.Series) -> pl.Series:
-        if cells.dtype != pl.String or cells.name in names:
+        if cells.dtype != pl.String or cells.name in roles.series:
             return cells
         if (whole := _lossless(cells, pl.Int64)) is not None:
             return whole
         if cells.name in parsed:
             return parsed[cells.name].fill_nan(None).alias(cells.name)
+        if cells.name == roles.outcome and holds_numbers(cells):
+            return number_cells(table, cells.name).fill_nan(None)
         return cells if (real := _lossless(cells, pl.Float64)) is None else real
 
     return pl.DataFrame([retyped(cells) for cells in table.frame])

@@ -22,6 +22,7 @@ from .pivot import Pivot, model_names, refuse_in_index
 
 ROUND = ("reference_date", "origin_date", "forecast_date")
 TARGET_DATE = ("target_end_date", "target_date", "date")
+OUTPUT_TYPES = ("quantile", "mean", "median", "cdf", "pmf", "sample", "point", "category")
 OUTCOME = ("y", "observation", "oracle_value")
 # Levels that agree to this many places are one, as 0.15 and 0.15000000000000002 are.
 LEVEL_DIGITS = 6
@@ -132,7 +133,13 @@ def _among(models: Factor, wanted: Mapping[str, object] | tuple[str, ...]) -> ND
 def _is_dated_quantile(table: Table, kind: str, date: str) -> NDArray[np.bool_]:
     """Targets such as a season's peak have no date, so no outcome can be matched to them."""
     kinds, dates = (Factor.of([table[column]], len(table)) for column in (kind, date))
-    is_quantile = filled(kinds.labels.to_series()).eq_missing("quantile").to_numpy()
+    types = kinds.labels.to_series().str.to_lowercase()
+    table.check(
+        ~types.is_in(OUTPUT_TYPES).to_numpy()[kinds.codes],
+        kind,
+        f"{{}} is none of the output types {listing(OUTPUT_TYPES)}. Correct it, or remove the row.",
+    )
+    is_quantile = (types == "quantile").to_numpy()
     is_dated = filled(dates.labels.to_series()).is_not_null().to_numpy()
     usable: NDArray[np.bool_] = is_quantile[kinds.codes] & is_dated[dates.codes]
     if not usable.any():

@@ -4,7 +4,7 @@ import copy
 
 import numpy as np
 import pytest
-from scipy.special import softmax
+from scipy.special import ive, softmax
 
 import expweights as ew
 from tests.bandits.problems import LEARNERS, PROBLEMS, finite
@@ -80,6 +80,32 @@ def test_a_finite_set_follows_the_formulas(horizon):
         action = bandit.predict()
         totals += (action @ row) * np.linalg.pinv(actions.T * chances @ actions) @ action
         bandit.update(action @ row)
+
+
+def ball_cumulant(natural):
+    """ln ∫ exp⟨θ, w⟩ dw over the unit ball, up to a constant, and its gradient."""
+    order, length = len(natural) / 2, max(np.linalg.norm(natural), 1e-30)
+    value = np.log(ive(order, length)) + length - order * np.log(length)
+    return value, natural * ive(order + 1, length) / (length * ive(order, length))
+
+
+def cube_cumulant(natural):
+    values, slopes = zip(*map(ball_cumulant, natural[:, None]), strict=True)
+    return sum(values), np.concatenate(slopes)
+
+
+@pytest.mark.parametrize("rate", [0.05, ew.falling(0.15)])
+@pytest.mark.parametrize(
+    ("domain", "cumulant"), [(ew.Ball(3), ball_cumulant), (ew.Box([-1] * 3, 1), cube_cumulant)]
+)
+def test_the_posterior_mean_is_mirror_descent_with_the_entropic_barrier(domain, cumulant, rate):
+    bandit = ew.LinearBandit(domain, seed=0, rate=rate)
+    mirror = ew.MirrorDescent(domain, cumulant, rate=rate, lazy=True)
+    for row in PROBLEMS["cube"].stochastic(np.random.default_rng(0), 400):
+        bandit.update(bandit.predict() @ row)
+        mirror.update(bandit.estimate)
+        np.testing.assert_allclose(bandit.posterior_mean, mirror.predict(), atol=1e-10)
+    assert np.linalg.norm(bandit.posterior_mean) > 0.3
 
 
 def test_choices_come_as_often_as_their_probabilities_say():

@@ -126,6 +126,7 @@ def test_a_comparator_must_be_an_average_of_actions(pairing):
         (lambda: ew.LinearBandit(ACTIONS, samples=100), "Polytope"),
         (lambda: ew.LinearBandit(ew.Ball(2)).probabilities, "finitely many"),
         (lambda: ew.LinearBandit(ew.Ball(2)).choice, "finitely many"),
+        (lambda: ew.play(ew.LinearBandit(ACTIONS), ACTIONS, ACTIONS[:, 0]), "gradients"),
         (lambda: ew.Scrible(ACTIONS), "LinearBandit"),
         (lambda: ew.Scrible(ew.L1Ball(2)), "LinearBandit"),
         (lambda: ew.Scrible(ew.Ball(4), rate=0.25), "at most 0.125"),

@@ -51,6 +51,7 @@ def test_streamed_regret_estimates_the_true_regret(name):
             true += (action - best) @ row
         errors.append(bandit.regret(best) - before - true)
     assert abs(np.mean(errors)) < 4 * np.std(errors) / np.sqrt(40) < 40
+    assert bandit.regret(bandit.best_point()) >= bandit.regret(best) - 1e-6
 
 
 def test_unit_vectors_give_exp3():
@@ -145,3 +146,4 @@ def test_a_polytope_may_have_any_units(learner, units):
     assert (run.actions @ domain.C.T <= domain.b + 1e-12).all()
     best = problem.best(rows) * units
     assert run.regret(best) < run.bound(best) < 2500
+    assert run.regret(run.best_point()) == pytest.approx(run.regret(best))

@@ -96,6 +96,7 @@ def test_regret_in_play_is_exact(pairing):
     rows = problem.switching(np.random.default_rng(0), 500)
     run, best = ew.play(learner(problem.actions, seed=0), rows), problem.best(rows)
     assert run.regret(best) == pytest.approx(((run.actions - best) * rows).sum())
+    assert run.regret(run.best_point()) == pytest.approx(run.regret(best))
 
 
 @pytest.mark.parametrize("is_bold", [False, True])

@@ -37,6 +37,9 @@ class ActionSet:
         """Return an action as an array, refusing one outside the set's convex hull."""
         raise NotImplementedError
 
+    def minimiser(self, loss_vector: Floats) -> Floats:
+        raise NotImplementedError
+
     def point_of(self, action: Floats) -> Floats:
         raise NotImplementedError
 
@@ -52,6 +55,16 @@ class ActionSet:
     def extremes(self, rows: Floats) -> tuple[Floats, Floats]:
         """Return the least and the greatest loss of any action, for each loss vector."""
         raise NotImplementedError
+
+
+class _Body(ActionSet):
+    domain: Domain
+
+    def as_member(self, action: ArrayLike, name: str) -> Floats:
+        return self.domain.as_member(action, name)
+
+    def minimiser(self, loss_vector: Floats) -> Floats:
+        return self.domain.minimiser(loss_vector)
 
 
 def _extremes_over(actions: Floats, rows: Floats) -> tuple[Floats, Floats]:
@@ -96,6 +109,9 @@ class FiniteSet(ActionSet):
                 raise InputError(f"{name} must be one of the actions, or an average of some.")
         return member
 
+    def minimiser(self, loss_vector: Floats) -> Floats:
+        return np.array(self.actions[np.argmin(self.actions @ loss_vector)])
+
     def point_of(self, action: Floats) -> Floats:
         return np.asarray(np.append(action, 1.0) @ self._to_points)
 
@@ -126,8 +142,10 @@ class _Stretch(NamedTuple):
             )
 
 
-class StretchedSet(ActionSet):
+class StretchedSet(_Body):
     """A unit ball, cube or simplex, stretched along its axes and moved."""
+
+    domain: Ball | L1Ball | Box | Simplex
 
     def __init__(self, domain: Ball | L1Ball | Box | Simplex) -> None:
         self.domain, self.dimension = domain, domain.dimension
@@ -141,9 +159,6 @@ class StretchedSet(ActionSet):
         self._free = np.flatnonzero(high > self.origin)
         self._widths, self.rank = (high - self.origin)[self._free], _as_rank(len(self._free))
         self.placement = _Stretch(self.origin, self._widths, low, high, self._free)
-
-    def as_member(self, action: ArrayLike, name: str) -> Floats:
-        return self.domain.as_member(action, name)
 
     def point_of(self, action: Floats) -> Floats:
         return np.asarray((action - self.origin)[self._free] / self._widths)
@@ -176,7 +191,7 @@ class _Frame(NamedTuple):
             add_multiple(action, point[j], self.axes[j])
 
 
-class PolytopeSet(ActionSet):
+class PolytopeSet(_Body):
     """A polytope as {z: Cz ≤ 1} within its affine hull, with CᵀC = I and its centre at 0."""
 
     def __init__(self, domain: Polytope) -> None:
@@ -193,9 +208,6 @@ class PolytopeSet(ActionSet):
         self._frame = _Frame(domain.centre.copy(), np.linalg.solve(root.T, free.T).copy())
         self.placement = self._frame
         self.vertices = spanning_vertices(self.normals)
-
-    def as_member(self, action: ArrayLike, name: str) -> Floats:
-        return self.domain.as_member(action, name)
 
     def point_of(self, action: Floats) -> Floats:
         return (action - self._frame.origin) @ self._to_points

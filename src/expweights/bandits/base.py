@@ -12,7 +12,7 @@ from ..core.errors import InputError
 from ..core.jit import bind
 from ..core.kernels import Scalars, rolling_back
 from ..core.lanes import nearest_integer
-from ..core.learner import Game, Learner
+from ..core.learner import Game, Learner, room_for_actions
 from ..core.vectors import add_multiple, assign, dot
 from .action_sets import ActionSet, Placement
 
@@ -154,7 +154,7 @@ class BanditLearner(Learner):
         if not (holds := self._player.losses.holds(extremes)).all():
             t, end = np.argwhere(~holds.T)[0]
             raise self._out_of_range(f"losses[{t}] gives an action the loss {extremes[end, t]:.8g}")
-        actions = np.empty((len(table) if keep_actions else 0, self.dimension))
+        actions = room_for_actions(len(table) if keep_actions else 0, self.dimension)
         step = bind(_advance, self.game, self._player, table, np.empty(0), actions)
 
         def play_all() -> None:
@@ -192,6 +192,12 @@ class BanditLearner(Learner):
         losses = self._player.losses
         trivial = (losses.high - losses.low) * self.rounds
         return min(trivial, losses.unit * float(self._player.strategy.bound()))
+
+    def best_point(self) -> Floats:
+        """Return the action with the greatest `regret`. Rounds of `update` make it an estimate."""
+        estimated = self._actions.loss_vector(self._player.streamed_estimates)
+        total = self.game.summed_feedback + self._player.losses.unit * estimated
+        return self._actions.minimiser(total)
 
     def as_comparator(self, comparator: ArrayLike) -> Floats:
         return self._actions.as_member(comparator, "The comparator")

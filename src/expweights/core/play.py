@@ -36,6 +36,8 @@ class Run:
 
     def best_point(self) -> Floats:
         """Return the fixed point of the domain with the least loss, and so the most regret."""
+        if hasattr(self.learner, "best_point"):
+            return np.asarray(self.learner.best_point())
         return self._domain().minimiser(self.learner.game.summed_feedback)
 
     def _domain(self) -> Domain:

@@ -106,7 +106,6 @@ def combine(
     """Combine the forecasts in a table, and say whether it helped."""
     from . import combining
     from .forecast.rules import DEFAULT_RULE
-    from .report.summary import summary_data
     from .tables.writing import check_destination, write_table
 
     if apply is not None and out is None:
@@ -135,7 +134,7 @@ def combine(
         progress=True,
     )
     forecasts = result.forecasts if apply is None else result.apply(apply)
-    summary = json.dumps(summary_data(result.run), indent=2) if as_json else str(result)
+    summary = json.dumps(result.summary, indent=2) if as_json else str(result)
     if out is not None:
         sources = [*files, truth] if apply is None else [apply, *files, truth]
         _refuse_to_overwrite(

@@ -11,7 +11,8 @@ import numpy as np
 import polars as pl
 
 from ..core.arrays import Floats
-from ..report.summary import summary_text
+from ..report.summary import Data, Findings, scores_table, summarise
+from ..report.text import summary_text
 from ..tables.arrange import Arrangement, arrange_future
 from ..tables.codes import examples
 from ..tables.frames import Frame, Given
@@ -44,7 +45,25 @@ class Result:
         self.forecasts = self._answered(given, learning.arranged, predictions)
 
     def __repr__(self) -> str:
-        return summary_text(self.run)
+        return summary_text(self.summary)
+
+    @cached_property
+    def _findings(self) -> list[Findings]:
+        return [Findings(self.run, part) for part in self.run.parts]
+
+    @cached_property
+    def summary(self) -> Data:
+        """All that printing says, and more, as plain data. It is what `--json` prints."""
+        return summarise(self._findings)
+
+    @cached_property
+    def scores(self) -> Frame:
+        """A row for our forecast, the plain mean and median, each forecaster and each oracle.
+
+        `loss` is the average over the `rows` that one answered, and `relative_to_mean` divides it
+        by the plain mean's on those rows.
+        """
+        return self._given.like(scores_table(self._findings[0].scores))
 
     @cached_property
     def weights(self) -> Frame:

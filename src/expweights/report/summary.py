@@ -1,35 +1,191 @@
-"""The summary of a run, as data and as text."""
+"""What a run showed, as plain data. The text, the JSON and the page all say what is found here."""
 
 from __future__ import annotations
 
+import math
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
-from ..tables.record import Run
-from ..tables.table import counted, listing
+import numpy as np
+import polars as pl
+
+from ..core.arrays import Floats
+from ..forecast.scoring import FORECASTERS, MEAN, MEDIAN, OURS, Scored, Tally, ratio, score
+from ..tables.record import Part, Run
+from .certificate import certificate
+from .measures import class_measures, quantile_measures
+from .words import LEVEL, change, printable
+
+Data = dict[str, Any]
 
 
-def summary_data(run: Run) -> dict[str, Any]:
-    first = run.parts[0]
+@dataclass(frozen=True)
+class Findings:
+    """The scores of one part of a run. Each is worked out once, when first wanted."""
+
+    run: Run
+    part: Part
+
+    @cached_property
+    def scored(self) -> Scored:
+        part, rounds = self.part, self.part.rounds
+        task, outcomes = part.model.task, self.run.outcomes
+        return score(task, rounds.forecasts, outcomes, part.predictions, rounds.group_starts)
+
+    @cached_property
+    def totals(self) -> Tally:
+        return self.scored.tally.over_groups()
+
+    @cached_property
+    def best(self) -> int | None:
+        """The best forecaster over the whole table, if any row was scored."""
+        return int(self.totals[FORECASTERS].best()) if self.totals.rows[OURS] else None
+
+    @cached_property
+    def by_series(self) -> tuple[Floats, Floats]:
+        """Our loss and the plain mean's in each series."""
+        series, scored = self.run.series, self.scored
+        return (
+            np.bincount(series.codes, scored.our_rows, series.size).astype(np.float64),
+            np.bincount(series.codes, scored.mean_rows, series.size).astype(np.float64),
+        )
+
+    @cached_property
+    def scores(self) -> list[Data]:
+        """Ours, the baselines, and the forecasters from best to worst with the irregular last."""
+        totals, theirs = self.totals, self.totals[FORECASTERS]
+        names = self.part.outputs.forecasters
+        order = np.lexsort((theirs.loss, theirs.relative_to_mean, ~theirs.regulars()))
+        return [
+            *self._rows([self.run.name], "combined", totals[[OURS]]),
+            *self._rows(["mean", "median"], "baseline", totals[[MEAN, MEDIAN]]),
+            *self._rows([names[k] for k in order], "forecaster", theirs[order]),
+        ]
+
+    def _rows(self, names: list[str], kind: str, tally: Tally) -> list[Data]:
+        columns = tally.average(self.part.model.task), tally.rows, tally.relative_to_mean
+        return [
+            _plain({"name": n, "kind": kind, "loss": a, "rows": int(b), "relative_to_mean": c})
+            for n, a, b, c in zip(names, *columns, strict=True)
+        ]
+
+    def described(self) -> Data:
+        part, model, outcomes = self.part, self.part.model, self.run.outcomes
+        found = {
+            "loss": model.loss_name,
+            "scored_rows": int(self.totals.rows[OURS]),
+            "verdict": self._verdict(),
+            "series": self._series(),
+            "next_weights": self._next_weights(),
+            "certificate": None if self.best is None else certificate(part, self.best),
+        }
+        if self.best is not None and model.task.quantiles:
+            pinball = self.totals[: MEDIAN + 1].average(model.task)
+            found["quantiles"] = quantile_measures(part, outcomes, pinball)
+        if self.best is not None and model.task.probabilities:
+            found["probabilities"] = class_measures(part, outcomes)
+        return {**_plain(found), "scores": self.scores}
+
+    def _verdict(self) -> Data:
+        if self.best is None:
+            text = "No row has both a forecast and an outcome, so there is nothing to score yet."
+            return {"helped": None, "headline": "Too early to tell.", "text": text}
+        name = self.part.outputs.forecasters[self.best]
+        mean, median = self.totals[MEAN], self.totals[MEDIAN]
+        best = self.totals[FORECASTERS][self.best]
+        (to_mean, mean_sign), (to_median, _), (to_best, best_sign) = map(
+            _against, (mean, median, best)
+        )
+        shared = "" if best.cells == mean.cells else ", where it answered"
+        return {
+            "helped": mean_sign < 0,
+            "headline": HEADLINES[mean_sign, best_sign],
+            "text": f"The {self.part.model.loss_name} loss of {printable(self.run.name, 60)} is "
+            f"{to_mean} the plain mean's, {to_median} the median's, and {to_best} that of the best "
+            f"forecaster in hindsight, {printable(name, 60)}{shared}.",
+            "best_forecaster": name,
+            "relative_to_mean": ratio(mean.our_loss, mean.loss),
+            "relative_to_median": ratio(median.our_loss, median.loss),
+            "relative_to_best": ratio(best.our_loss, best.loss),
+        }
+
+    def _series(self) -> Data | None:
+        """Totals follow the largest series, so count each series once as well."""
+        if self.run.series.size == 1 or self.best is None:
+            return None
+        ours, mean = self.by_series
+        margin, has_ratio = LEVEL * np.abs(mean), (ours > 0) & (mean > 0)
+        logs = np.log(ours[has_ratio]) - np.log(mean[has_ratio])
+        return {
+            "count": self.run.series.size,
+            "better": (ours < mean - margin).sum(),
+            "worse": (ours > mean + margin).sum(),
+            "geometric_mean_relative_to_mean": np.exp(logs.mean()) if len(logs) else None,
+        }
+
+    def _next_weights(self) -> Data:
+        weights = self.part.model.next_weights().mean(axis=(0, 1))
+        return dict(zip(self.part.outputs.forecasters, weights.tolist(), strict=True))
+
+
+HEADLINES = {
+    (-1, -1): "Combining helped: it beat the plain mean and the best forecaster.",
+    (-1, 0): "Combining helped: it beat the plain mean and matched the best forecaster.",
+    (-1, 1): "Combining beat the plain mean, but not the best forecaster.",
+    (0, -1): "Combining matched the plain mean, and beat the best forecaster.",
+    (0, 0): "Combining made no difference.",
+    (0, 1): "Combining matched the plain mean, and trailed the best forecaster.",
+    (1, -1): "Combining beat the best forecaster, but the plain mean did better.",
+    (1, 0): "Combining did not help: the plain mean did better.",
+    (1, 1): "Combining did not help: the plain mean and the best forecaster did better.",
+}
+"""By whether our loss is below, level with or above the plain mean's, and the best forecaster's."""
+
+
+def _against(rival: Tally) -> tuple[str, int]:
+    """How our loss compares with a rival's on its rows, in words and as a sign."""
+    ours, theirs = float(rival.our_loss), float(rival.loss)
+    if abs(ours - theirs) <= LEVEL * abs(theirs):
+        return "level with", 0
+    relative, sign = float(ratio(ours, theirs)), 1 if ours > theirs else -1
+    if math.isfinite(relative):
+        return change(relative), sign
+    return "higher than" if sign > 0 else "lower than", sign
+
+
+def summarise(findings: list[Findings]) -> Data:
+    """The summary of a run from the findings on its parts. It is fit for strict JSON."""
+    first, *others = findings
+    run = first.run
     return {
         "timing": run.timing,
+        "source": run.source,
         "layout": run.layout,
-        "rule": first.model.rule_name,
-        "loss": first.model.loss_name,
+        "name": run.name,
+        "rule": first.part.model.rule_name,
         "rows": len(run.outcomes),
+        "groups": run.groups.size,
+        "pooled": run.pooled,
+        **first.described(),
+        "intervals": others[0].described() if others else None,
         "columns": run.columns,
         "forecasters": sorted({name for part in run.parts for name in part.outputs.forecasters}),
         "notes": list(run.notes),
     }
 
 
-def summary_text(run: Run) -> str:
-    data = summary_data(run)
-    lines = [
-        run.timing,
-        f"{counted(data['rows'], 'row')} ({run.layout}), combined by {data['rule']} "
-        f"under {data['loss']} loss.",
-        *(f"{role}: {listing(columns)}" for role, columns in run.columns.items()),
-        f"forecasters: {listing(data['forecasters'], 50)}",
-        *run.notes,
-    ]
-    return "\n".join(lines)
+def scores_table(scores: list[Data]) -> pl.DataFrame:
+    numbers = {"loss": pl.Float64, "relative_to_mean": pl.Float64}
+    return pl.DataFrame(scores, schema_overrides=numbers, infer_schema_length=None)
+
+
+def _plain(value: Any) -> Any:
+    """Python's own types, with None for a number that is not finite."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

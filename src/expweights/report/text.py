@@ -1,0 +1,150 @@
+"""The summary as text for a terminal. The page borrows its sentences."""
+
+from __future__ import annotations
+
+from textwrap import wrap
+
+from ..tables.table import counted, listing
+from .measures import CONTESTANTS
+from .summary import Data
+from .words import aligned, change, factor, number, percent, printable
+
+WIDTH, NAME_WIDTH = 100, 44
+MOST_LISTED, MOST_NAMED = 20, 100
+USUAL_INTERVALS = (0.5, 0.8, 0.9, 0.95)
+
+
+def summary_text(summary: Data) -> str:
+    verdict, intervals = summary["verdict"], summary["intervals"]
+    sections = [
+        [summary["timing"]],
+        [verdict["headline"], *_wrapped(verdict["text"], *series_sentences(summary))],
+        _score_lines(summary),
+        _measure_lines(summary, summary["name"]),
+        _wrapped(*regret_sentences(summary, summary)),
+    ]
+    if intervals and intervals["scored_rows"]:
+        sections += [
+            _wrapped(f"Intervals. {intervals['verdict']['text']}"),
+            _measure_lines(intervals, summary["name"]),
+            _wrapped(*regret_sentences(summary, intervals)),
+        ]
+    sections += [
+        _wrapped(*(f"{term}: {text}" for term, text in particulars(summary)), indent="  "),
+        [f"Note: {note}" for note in summary["notes"]],
+    ]
+    return "\n\n".join("\n".join(map(printable, lines)) for lines in sections if lines)
+
+
+def _wrapped(*paragraphs: str, indent: str = "") -> list[str]:
+    return [
+        line
+        for text in paragraphs
+        for line in wrap(printable(text), WIDTH, subsequent_indent=indent, break_on_hyphens=False)
+    ]
+
+
+def series_sentences(summary: Data) -> list[str]:
+    if not (series := summary["series"]):
+        return []
+    text = (
+        f"It beat the plain mean in {series['better']:,} of {series['count']:,} series, and lost "
+        f"in {series['worse']:,}."
+    )
+    if (typical := series["geometric_mean_relative_to_mean"]) is not None:
+        text += f" A typical series' loss is {change(typical)} the mean's (geometric mean)."
+    return [text]
+
+
+def listed_scores(summary: Data) -> tuple[list[Data], int]:
+    """The scores to show, and how many are left out: of many, the best and the most trusted stay."""
+    weights = summary["next_weights"]
+    ranked = [row["name"] for row in summary["scores"] if row["kind"] == "forecaster"]
+    kept = set(ranked)
+    if len(ranked) > MOST_LISTED:
+        trusted = sorted(ranked, key=lambda name: -abs(weights[name] or 0.0))
+        kept = {*ranked[: MOST_LISTED // 2], *trusted[: MOST_LISTED // 4], ranked[-1]}
+    rows = [row for row in summary["scores"] if row["kind"] != "forecaster" or row["name"] in kept]
+    return rows, len(ranked) - len(kept)
+
+
+def _score_lines(summary: Data) -> list[str]:
+    rows, omitted = listed_scores(summary)
+    weight = "next weight" if weights_are_single(summary) else "avg. next weight"
+    table = [["", "", f"{summary['loss']} loss", "vs mean", "rows", weight]]
+    for row in rows:
+        is_forecaster = row["kind"] == "forecaster"
+        if is_forecaster or summary["scored_rows"]:
+            name = printable(row["name"], NAME_WIDTH)
+            kind = summary["rule"] if row["kind"] == "combined" else row["kind"]
+            figures = number(row["loss"]), factor(row["relative_to_mean"]), f"{row['rows']:,}"
+            share = factor(summary["next_weights"][row["name"]]) if is_forecaster else ""
+            table.append([name, kind, *figures, share])
+    lines = aligned(table, left=2)
+    if omitted:
+        lines.append(f"  ({omitted:,} more forecasters are in --json and result.scores)")
+    return lines
+
+
+def weights_are_single(summary: Data) -> bool:
+    """Tell whether there is one set of weights, or else an average over groups and outputs."""
+    has_outputs = "quantiles" in summary or summary.get("probabilities", {}).get("classes")
+    return summary["groups"] == 1 and not has_outputs
+
+
+def measure_rows(part: Data) -> list[list[str]]:
+    """A label, then ours, the mean's and the median's, for each score that suits the forecasts."""
+    measures = []
+    if quantiles := part.get("quantiles"):
+        if score := quantiles["weighted_interval_score"]:
+            measures.append(("weighted interval score", [number(score[c]) for c in CONTESTANTS]))
+        coverage = quantiles["coverage"]
+        if len(coverage) > len(USUAL_INTERVALS):
+            usual = [shares for shares in coverage if shares["interval"] in USUAL_INTERVALS]
+            coverage = usual or [coverage[len(coverage) // 2], coverage[-1]]
+        for shares in coverage:
+            label = f"coverage of the {100 * shares['interval']:g}% interval"
+            measures.append((label, [percent(shares[c], 1) for c in CONTESTANTS]))
+    if chances := part.get("probabilities"):
+        measures += [
+            ("Brier score", [number(chances["brier_score"][c]) for c in CONTESTANTS]),
+            ("log loss", [number(chances["log_loss"][c]) for c in CONTESTANTS]),
+            ("likeliest class right", [percent(chances["accuracy"][c], 1) for c in CONTESTANTS]),
+        ]
+    return [[label, *figures] for label, figures in measures]
+
+
+def _measure_lines(part: Data, name: str) -> list[str]:
+    rows = measure_rows(part)
+    return aligned([["", printable(name, NAME_WIDTH), "mean", "median"], *rows]) if rows else []
+
+
+def regret_sentences(summary: Data, part: Data) -> list[str]:
+    if not (proof := part["certificate"]):
+        return []
+    groups = f", summed over {summary['groups']:,} groups" if summary["groups"] > 1 else ""
+    text = (
+        f"Regret (our total loss less that of {printable(proof['against'], 60)}{groups}): "
+        f"{number(proof['regret'])}. "
+    )
+    if proof["bound"] is None:
+        text += f"There is no certificate: {proof['why_none']}."
+    else:
+        text += f"Certificate: at most {number(proof['bound'])}."
+    if proof["scaled"]:
+        text += " These are scaled units: a pool divides each series' loss by its typical size."
+    return [text]
+
+
+def particulars(summary: Data) -> list[tuple[str, str]]:
+    """What was read, and which column was taken as what."""
+    names = summary["forecasters"]
+    read = (
+        f"{summary['source']} ({summary['layout']}), {counted(summary['rows'], 'row')}, of which "
+        f"{summary['scored_rows']:,} scored"
+    )
+    return [
+        ("Table", read + (", series pooled" if summary["pooled"] else "")),
+        ("Columns", "; ".join(f"{k} {listing(v)}" for k, v in summary["columns"].items()) or "-"),
+        (f"Forecasters ({len(names):,})", listing(names, MOST_NAMED if len(names) < 100 else 30)),
+    ]

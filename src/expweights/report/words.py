@@ -1,0 +1,57 @@
+"""Numbers and users' names as people read them."""
+
+from __future__ import annotations
+
+import math
+
+LEVEL = 5e-4
+"""Losses closer than this fraction are called level."""
+
+
+def printable(text: str, most: int | None = None) -> str:
+    """Spell out control characters, and shorten a long name in its middle."""
+    if not text.isprintable():
+        text = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    if most is None or len(text) <= most:
+        return text
+    tail = (most - 3) // 2
+    return f"{text[: most - 3 - tail]}...{text[-tail:]}"
+
+
+def number(value: float | None) -> str:
+    """Four significant digits, with an exponent only at the extremes."""
+    if value is None or not math.isfinite(value):
+        return "-"
+    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e9 else f"{value + 0.0:#.4g}" if value else "0"
+
+
+def factor(value: float | None) -> str:
+    return f"{value:.3f}" if value is not None and abs(value) < 100 else number(value)
+
+
+def percent(share: float | None, digits: int = 0) -> str:
+    return "-" if share is None else f"{share:.{digits}%}"
+
+
+def change(relative: float) -> str:
+    """Set a loss against another, given their ratio: "12.5% lower than"."""
+    if abs(relative - 1.0) < LEVEL:
+        return "level with"
+    if relative >= 3.0:
+        return f"{number(relative)} times"
+    gap = percent(abs(relative - 1.0), 1).replace(
+        "100.0", "over 99.9" if 0 < relative < 1 else "100"
+    )
+    return f"{gap} {'lower' if relative < 1.0 else 'higher'} than"
+
+
+def aligned(rows: list[list[str]], left: int = 1) -> list[str]:
+    """Lay out a table whose first `left` columns are text, and the rest numbers."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [
+        "".join(
+            f"  {cell:{'<' if at < left else '>'}{width}}"
+            for at, (cell, width) in enumerate(zip(row, widths, strict=True))
+        ).rstrip()
+        for row in rows
+    ]

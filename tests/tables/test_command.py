@@ -1,7 +1,9 @@
 import io
 import json
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -113,6 +115,13 @@ def test_only_long_work_shows_progress(monkeypatch, capsys):
     monkeypatch.setattr(progress, "QUIET_SECONDS", 0)
     progress.Progress(4)(1)
     assert "25%" in capsys.readouterr().err
+
+
+def test_the_reference_lists_every_option(command):
+    reference = (Path(__file__).parents[2] / "docs" / "command.md").read_text(encoding="utf-8")
+    options = set(re.findall(r"--[a-z-]+", command("--help")[1])) - {"--help"}
+    assert len(options) > 20
+    assert options <= set(re.findall(r"--[a-z-]+", reference))
 
 
 def imports_of(code):

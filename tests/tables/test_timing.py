@@ -119,6 +119,7 @@ ONE = wide_table(series=1)
         (hourly().table, {}, ["less than a day", "--issued-at", "--delay 0"]),
         (hourly().table, {"by": "hour"}, ["less than a day"]),
         (hourly().table.with_columns(pl.col("time").dt.epoch("s")), {}, ["less than a day"]),
+        (hourly().table.with_columns(pl.col("time").dt.strftime("%Y%m%d%H")), {}, ["a day"]),
         (ONE.rename({"time": "ds"}), {}, ["no 'cutoff'", "--issued", "--delay"]),
         (ONE.with_columns(issue_date=pl.col("time") - timedelta(3)), {}, ["--issued"]),
         (ONE.with_columns(published=pl.col("time") + timedelta(3)), {}, ["--known"]),

@@ -33,8 +33,14 @@ ISSUE_WORDS = (
     "run",
 )
 KNOWN_WORDS = ("known", "publi", "release", "as_of", "available")
-# Times that are numbers, by their size: a spreadsheet's days, Unix seconds and milliseconds.
-DAYS_IN_NUMBERS = ((2e4, 8e4, 1), (6e8, 1.9e9, 86_400), (6e11, 4e12, 86_400_000))
+# Times that are numbers betray their kind by their size: lowest, highest, and the length of a day.
+DAYS_IN_NUMBERS = (
+    (2e4, 8e4, 1),  # a spreadsheet's serial dates
+    (6e8, 1.9e9, 86_400),  # Unix seconds
+    (1.9e9, 2.1e9, 100),  # 2024013113
+    (1.9e11, 2.1e11, 10_000),  # 202401311300
+    (6e11, 4e12, 86_400_000),  # Unix milliseconds
+)
 
 
 @dataclass(frozen=True)

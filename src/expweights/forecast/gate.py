@@ -77,7 +77,7 @@ def _limit(
     for k in lanes(weights.size):
         room[output][k] = abs(row.values[output][k] - anchor)
     usual = _middles(weights, Row(room, row.confidence, 0, 0), output)[0]
-    limit = max(ABSURD * max(usual, error), 0.0 if error else ABSURD_AT_FIRST * abs(anchor))
+    limit = ABSURD * max(usual, error) if error else ABSURD_AT_FIRST * max(usual, abs(anchor))
     return limit if limit > 0.0 else math.inf
 
 

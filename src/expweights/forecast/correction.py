@@ -15,7 +15,7 @@ from .losses import Loss
 from .rule import Setting
 
 UNIT_ROWS, NOISE_MEMORY, OFFSET_MEMORY = 20.0, 100.0, 200.0
-RECENT_RATE = 0.2
+RECENT_RATE = 0.1
 
 OUTLYING = 4.0
 """Beyond so many standard deviations an error counts only in proportion, as in Huber's loss."""
@@ -50,6 +50,7 @@ class Reading(NamedTuple):
     target: float  # What the forecast aims at: the outcome, or whether it is this class.
     error_per_slope: float
     precision: float
+    size: float  # The error of the forecast played, times the slope there.
 
 
 class History(NamedTuple):
@@ -116,7 +117,8 @@ class History(NamedTuple):
         variance = (track.noise + (spread / track.settled) ** 2) * len(self.tracks[0])
         is_informative = variance > 1e-280 and track.steepness > 1e-280
         ratio = math.sqrt(track.noise / track.steepness) if is_informative else 0.0
-        return Reading(output, outcome, target, ratio, trust / variance if is_informative else 0.0)
+        precision = trust / variance if is_informative else 0.0
+        return Reading(output, outcome, target, ratio, precision, abs(slope * error))
 
     def error(self, loss: Loss, reading: Reading, centre: float, shift: float) -> float:
         """Return the outcome less a corrected forecast, as the loss sees it."""

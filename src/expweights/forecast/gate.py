@@ -2,8 +2,8 @@
 
 Each series keeps a slowly fading record of how far outcomes have been from the middle forecast. A
 forecast many times further out than that, and than its fellows, sleeps for the row. Such an outcome
-teaches nothing, but it raises the record by a bounded factor, so that a jump which lasts gets through
-within a few rows. Probabilities cannot be absurd, and always pass.
+teaches nothing, but it raises the record by a bounded factor, so that a jump which lasts gets
+through within a few rows. Probabilities cannot be absurd, and always pass.
 """
 
 import math
@@ -12,11 +12,11 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ..core.arrays import Floats
-from ..core.jit import inline, outline
+from ..core.jit import outline
 from ..core.kernels import Scalars, Stack
 from ..core.lanes import Lanes, lanes, largest, maximum, muladd, total, where
 from .baselines import middle_values
-from .blend import TRACE, fallback_weights
+from .blend import fallback_weights
 from .correction import History
 from .rule import Row, Setting
 
@@ -24,20 +24,20 @@ ABSURD = 20.0
 """How many times the record a value may lie from the middle."""
 
 ABSURD_AT_FIRST = 8.0
-"""The same before there is a record, in units of the middle forecast's own size."""
+"""The same before there is a record, when the middle forecast's own size stands in for one."""
 
-STRAY = 3.0
-"""A row teaches nothing if a forecast is this many times further out than any before, and wrong."""
+RECORD_RETENTION = 0.995
 
-RETENTION = 0.995
+MEDIAN, MEAN, ANCHOR, SPREAD, LIMIT, NOTES = range(6)
+"""The gate's memo has `NOTES` numbers for each output, about the forecasts that it kept.
 
-MEDIAN, ANCHOR, LIMIT, NOTES = range(4)
-"""The gate's memo has `NOTES` numbers for each output. The anchor is a middle forecast."""
+The anchor is a middle forecast, and the spread is the mean distance from it. The limit is the
+distance beyond which some were set aside, or infinite if none was.
+"""
 
 
 class Record(Scalars):
     error: float = 0.0  # The largest recent distance of an outcome from the anchor.
-    reach: float = 0.0  # The same for a forecast.
     last_outcome: float = 0.0
     outcomes: float = 0.0  # How many have been believed.
 
@@ -52,42 +52,50 @@ class _Scratch(NamedTuple):
 
 
 @outline
-def _middles(weights: Floats, row: Row, output: int) -> tuple[float, float]:
-    return middle_values(weights, row, output)
+def _survey(weights: Floats, row: Row, output: int, hint: float, notes: Floats) -> float:
+    """Write all notes but the limit, and return the largest distance from the anchor.
 
-
-@inline
-def _distances(row: Row, output: int, anchor: float) -> tuple[float, float]:
-    """Return the forecasts' largest and mean distance from the anchor."""
+    The hint chooses between two middle values, as between two forecasters of whom one is absurd.
+    """
+    low, high = middle_values(weights, row, output)
+    anchor = min(max(low, hint), high)
     farthest: Lanes = 0.0
-    summed, count = 0.0, 0.0
-    for k in lanes(row.values.shape[1]):
+    whole, lead, spread = 0.0, 0.0, 0.0
+    for k in lanes(weights.size):
         values, presence = row.read(output, k)
-        distance = where(presence > 0.0, abs(values - anchor), 0.0)
-        farthest = maximum(distance, farthest)
-        summed, count = muladd(presence, distance, summed), count + presence
-    return largest(farthest), total(summed) / max(total(count), 1e-300)
+        mass, step = weights[k] * presence, where(presence > 0.0, values - anchor, 0.0)
+        farthest, whole = maximum(abs(step), farthest), whole + mass
+        lead, spread = muladd(mass, step, lead), muladd(mass, abs(step), spread)
+    share = 1.0 / total(whole)
+    notes[MEDIAN], notes[MEAN] = 0.5 * (low + high), anchor + share * total(lead)
+    notes[ANCHOR], notes[SPREAD] = anchor, share * total(spread)
+    return largest(farthest)
 
 
 @outline
-def _limit(
-    weights: Floats, row: Row, output: int, anchor: float, error: float, room: Floats
-) -> float:
-    """Return how far from the anchor a forecast may lie, given how far the others do."""
+def _sift(row: Row, output: int, notes: Floats, kept: Floats) -> None:
+    for k in lanes(kept.shape[1]):
+        values = row.values[output][k]
+        kept[output][k] = where(abs(values - notes[ANCHOR]) > notes[LIMIT], math.nan, values)
+
+
+@outline
+def _set_aside(
+    weights: Floats, row: Row, output: int, record: Record, notes: Floats, room: Floats
+) -> None:
+    """Set the limit if a forecast is beyond it, given how far out the others lie."""
+    anchor, rest = notes[ANCHOR], Row(room, row.confidence, 0, 0)
     for k in lanes(weights.size):
         room[output][k] = abs(row.values[output][k] - anchor)
-    usual = _middles(weights, Row(room, row.confidence, 0, 0), output)[0]
-    limit = ABSURD * max(usual, error) if error else ABSURD_AT_FIRST * max(usual, abs(anchor))
-    return limit if limit > 0.0 else math.inf
-
-
-@outline
-def _sift(row: Row, memo: Floats, kept: Floats) -> None:
-    for output in range(len(kept)):
-        anchor, limit = memo[NOTES * output + ANCHOR], memo[NOTES * output + LIMIT]
-        for k in lanes(kept.shape[1]):
-            values = row.values[output][k]
-            kept[output][k] = where(abs(values - anchor) <= limit, values, math.nan)
+    farthest = _survey(weights, rest, output, 0.0, notes)
+    usual = notes[ANCHOR]
+    limit = ABSURD * max(usual, record.error)
+    if record.error == 0.0:
+        limit = ABSURD_AT_FIRST * max(usual, abs(anchor))
+    notes[ANCHOR], notes[LIMIT] = anchor, limit if 0.0 < limit < usual + farthest else math.inf
+    _sift(row, output, notes, room)
+    _survey(weights, rest, output, anchor, notes)
+    notes[ANCHOR] = anchor
 
 
 class Gate(NamedTuple):
@@ -102,35 +110,25 @@ class Gate(NamedTuple):
         scratch = _Scratch(np.zeros((task.outputs, len(setting.prior))), _Latest())
         return cls(fallback_weights(setting.prior), records, task.probabilities, scratch)
 
-    def admits(self, k: Lanes) -> Lanes:
-        """Tell whether the prior has any mass for these forecasters."""
-        return self.weights[k] > TRACE
-
     def screen(self, row: Row, memo: Floats) -> Row:
-        """Return the row without its absurd forecasts, and note the median of the rest."""
-        record, has_absurd = self.records[row.series], False
+        """Return the row without its absurd forecasts, and write the notes."""
+        record = self.records[row.series]
         for output in range(len(row.values)):
-            low, high = _middles(self.weights, row, output)
-            # The last outcome breaks a tie, as between two forecasters of whom one is absurd.
-            anchor, limit = min(max(low, record.last_outcome), high), math.inf
-            farthest = _distances(row, output, anchor)[0]
-            if farthest > ABSURD * record.error and not self.is_open:
-                room = self.scratch.values
-                limit = _limit(self.weights, row, output, anchor, record.error, room)
-                limit = limit if farthest > limit else math.inf
             notes = memo[NOTES * output :]
-            notes[MEDIAN], notes[ANCHOR], notes[LIMIT] = 0.5 * (low + high), anchor, limit
-            has_absurd |= limit < math.inf
-        kept = self._kept(row, memo, has_absurd)
-        for output in range(len(row.values) if has_absurd else 0):
-            low, high = _middles(self.weights, kept, output)
-            memo[NOTES * output + MEDIAN] = 0.5 * (low + high)
-        return kept
+            notes[LIMIT] = math.inf
+            farthest = _survey(self.weights, row, output, record.last_outcome, notes)
+            if farthest > ABSURD * record.error and not self.is_open:
+                _set_aside(self.weights, row, output, record, notes, self.scratch.values)
+        return self.recall(row, memo)
 
-    def _kept(self, row: Row, memo: Floats, has_absurd: bool) -> Row:
+    def recall(self, row: Row, memo: Floats) -> Row:
+        """Return what was kept of a row, by its notes."""
+        has_absurd = False
+        for output in range(len(row.values)):
+            has_absurd |= memo[NOTES * output + LIMIT] < math.inf
         self.scratch.latest.has_absurd = has_absurd
-        if has_absurd:
-            _sift(row, memo, self.scratch.values)
+        for output in range(len(row.values) if has_absurd else 0):
+            _sift(row, output, memo[NOTES * output :], self.scratch.values)
         return self.latest(row)
 
     def has_absurd(self) -> bool:
@@ -142,25 +140,15 @@ class Gate(NamedTuple):
         values = self.scratch.values if self.has_absurd() else row.values
         return Row(values, row.confidence, row.series, row.horizon)
 
-    def recall(self, row: Row, memo: Floats) -> Row:
-        """Return what was kept of an earlier row."""
-        has_absurd = False
+    def believes(self, row: Row, memo: Floats, outcome: float, history: History) -> bool:
+        """Record an outcome, and tell whether to learn from it."""
+        record = self.records[row.series]
+        error = spread = level = 0.0
         for output in range(len(row.values)):
-            has_absurd |= memo[NOTES * output + LIMIT] < math.inf
-        return self._kept(row, memo, has_absurd)
-
-    def judge(
-        self, kept: Row, memo: Floats, outcome: float, history: History
-    ) -> tuple[bool, float]:
-        """Record a row. Tell whether to learn from it, and how far apart its forecasts lie."""
-        record = self.records[kept.series]
-        error = reach = spread = level = 0.0
-        for output in range(len(kept.values)):
             anchor = memo[NOTES * output + ANCHOR]
             if anchor == anchor:
-                farthest, usual = _distances(kept, output, anchor)
                 error, level = max(error, abs(outcome - anchor)), max(level, abs(anchor))
-                reach, spread = max(reach, farthest), max(spread, usual)
+                spread = max(spread, memo[NOTES * output + SPREAD])
         limit = ABSURD * max(record.error, spread)
         is_believed = error <= limit or history.is_event(outcome, memo[MEDIAN])
         if is_believed:
@@ -169,7 +157,5 @@ class Gate(NamedTuple):
             record.outcomes += 1.0
         elif limit > 0.0 or level > 0.0:
             error = min(error, limit if limit > 0.0 else level)
-        record.error = max(RETENTION * record.error, error, spread)
-        allowed = STRAY * max(record.reach, record.error)
-        record.reach = max(RETENTION * record.reach, min(reach, allowed))
-        return self.is_open or (is_believed and reach <= allowed), spread
+        record.error = max(RECORD_RETENTION * record.error, error, spread)
+        return is_believed

@@ -14,17 +14,17 @@ from ..core.kernels import Stack
 from ..core.lanes import Lanes, lanes, total, where
 from ..core.priors.gaussian import Gaussian
 from ..experts.base import Rivals
-from .blend import awake_shares, weighted_mean
+from .blend import TRACE, awake_shares
 from .correction import History
-from .gate import NOTES, Gate
+from .gate import MEAN, NOTES, SPREAD, Gate
 from .losses import Loss
 from .rule import Lesson, Row, Setting
 
 MOST_FORECASTERS = 2000
 """A row costs the square of their number."""
 
-CONSTANT, OFFSET, MEAN, FIRST_DEVIATION = range(4)
-"""The features. The rest are the forecasters' distances from the mean."""
+CONSTANT, OFFSET, CENTRE, FIRST_DEVIATION = range(4)
+"""The features. The centre is the mean, and the rest are the forecasters' distances from it."""
 
 VARIANCE, MEAN_VARIANCE = 0.05, 1e-3
 """Of a coefficient under the prior. The mean's is small, since weights mostly do sum to 1."""
@@ -40,7 +40,7 @@ class Ridge(NamedTuple):
     def of(cls, setting: Setting) -> Self:
         name = "The number of forecasters under ridge (auto takes any number)"
         size = FIRST_DEVIATION + as_count(len(setting.prior), name, most=MOST_FORECASTERS)
-        variances = np.where(np.arange(size) == MEAN, MEAN_VARIANCE, VARIANCE)
+        variances = np.where(np.arange(size) == CENTRE, MEAN_VARIANCE, VARIANCE)
         posterior = Gaussian.of(np.zeros(size), 1.0 / variances)
         histories = Stack.of(History.of(setting), setting.series)
         return cls(Gate.of(setting), histories, posterior, np.zeros(size))
@@ -55,7 +55,9 @@ class Ridge(NamedTuple):
             self.scratch[i] = notes[i]
         for k in lanes(deviations.size):
             values, presence = row.read(output, k)
-            deviations[k] = where(self.gate.admits(k), presence * (values - notes[MEAN]), 0.0)
+            deviations[k] = where(
+                self.gate.weights[k] > TRACE, presence * (values - notes[CENTRE]), 0.0
+            )
 
     def forecast(self, row: Row, loss: Loss, out: Floats, memo: Floats) -> None:
         kept, history = self.gate.screen(row, memo), self.histories[row.series]
@@ -63,9 +65,9 @@ class Ridge(NamedTuple):
             notes = memo[NOTES * out.size + FIRST_DEVIATION * output :]
             track = history.tracks[row.horizon][output]
             notes[CONSTANT], notes[OFFSET] = track.unit, track.offset
-            notes[MEAN] = weighted_mean(self.gate.weights, kept, output)
+            notes[CENTRE] = memo[NOTES * output + MEAN]
             self._gather(kept, output, notes)
-            out[output] = history.shifted(notes[MEAN], self.posterior.mean_along(self.scratch))
+            out[output] = history.shifted(notes[CENTRE], self.posterior.mean_along(self.scratch))
 
     def explain(self, row: Row, loss: Loss, weights: Floats) -> None:
         kept, coefficients = self.gate.latest(row), self.posterior.mean[FIRST_DEVIATION:]
@@ -75,23 +77,24 @@ class Ridge(NamedTuple):
             moved: Lanes = 0.0
             for k in lanes(shares.size):
                 moved += coefficients[k] * kept.read(output, k)[1]
-            rest = 1.0 + self.posterior.mean[MEAN] - total(moved)
+            rest = 1.0 + self.posterior.mean[CENTRE] - total(moved)
             for k in lanes(shares.size):
                 shares[k] = rest * shares[k] + coefficients[k] * kept.read(output, k)[1]
 
     def observe(self, row: Row, loss: Loss, lesson: Lesson) -> None:
         memo, outcome, history = lesson.memo, lesson.outcome, self.histories[row.series]
         kept = self.gate.recall(row, memo)
-        teaches, spread = self.gate.judge(kept, memo, outcome, history)
+        teaches = self.gate.believes(kept, memo, outcome, history)
         for output in range(lesson.played.size if teaches else 0):
             played = lesson.played[output]
             if played == played:
                 notes = memo[NOTES * lesson.played.size + FIRST_DEVIATION * output :]
                 track = history.tracks[row.horizon][output]
+                spread = memo[NOTES * output + SPREAD]
                 reading = history.read(track, loss, output, outcome, played, spread)
-                history.follow(track, loss, reading, notes[MEAN])
+                history.follow(track, loss, reading, notes[CENTRE])
                 self._gather(kept, output, notes)
-                history.teach(self.posterior, self.scratch, loss, reading, notes[MEAN])
+                history.teach(self.posterior, self.scratch, loss, reading, notes[CENTRE])
 
     def commit(self) -> None:
         pass

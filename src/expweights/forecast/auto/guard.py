@@ -52,7 +52,7 @@ class Guarded(NamedTuple):
         return cls(bold, guard, excess, noise, difference, _Alarm(), _Alarm())
 
     def memo_width(self) -> int:
-        return 2 * len(self.bold.scratch.members) + self.bold.memo_width()
+        return 2 * len(self.bold.scratch.members.values) + self.bold.memo_width()
 
     def forecast(self, row: Row, loss: Loss, out: Floats, memo: Floats) -> None:
         outputs = out.size

@@ -19,7 +19,10 @@ from ..rule import Lesson, Row
 BOLDNESS = 8.0
 """How many times the theory's largest learning rate is allowed."""
 
-REGRET_RETENTION, LOSS_RETENTION = 0.98, 0.96
+REGRET_FORGETTING, LOSS_FORGETTING = 0.02, 0.04
+
+HEAD_START = 0.2
+"""The share of our own recent loss that is added to both sides, so that newcomers start level."""
 
 
 @inline
@@ -59,19 +62,16 @@ class Nimble(NamedTuple):
             self.theirs[k] *= retention
             self.ours[k] *= retention
 
-    def commit(self) -> None:
-        retention = 1.0
-        if self.blend.batch.size >= 0.0:
-            retention = LOSS_RETENTION
-            forget(self.blend, REGRET_RETENTION)
+    def commit(self, pace: float) -> None:
+        forget(self.blend, 1.0 - pace * REGRET_FORGETTING)
         self.blend.commit(BOLDNESS)
+        retention = 1.0 - pace * LOSS_FORGETTING
         most: Lanes = 0.0
         for k in lanes(self.ours.size):
             self.theirs[k] *= retention
             self.ours[k] *= retention
             most = maximum(self.ours[k], most)
-        # About one row's loss on both sides, so that a newcomer starts level.
-        start = max(0.02 * largest(most), 1e-300)
+        start = max(HEAD_START * largest(most), 1e-300)
         for k in lanes(self.ours.size):
             ratio = (self.ours[k] + start) / (self.theirs[k] + start)
             self.blend.weights[k] *= ratio * ratio

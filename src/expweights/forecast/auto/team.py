@@ -4,30 +4,23 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ...core.kernels import Stack
+from ...core.arrays import Ints
+from ...core.kernels import Scalars, Stack
 from ...core.priors.gaussian import Gaussian
 from ...experts.mlpol import PolyWeigher
 from ...experts.scaling import UnitFree
 from ..blend import Blend
 from ..rule import Setting
+from .features import FIRST_DEVIATION, MOST_DEVIATIONS, SUMMARIES
 from .nimble import Nimble, forget
 
 STEADY, NIMBLE, SHALLOW, DEEP, TEAM_SIZE = range(5)
-"""A team's members: two blends of the forecasts, and two corrections of their average."""
+"""A team's members: two blends of the forecasts, and two corrections of the centre."""
 
-LAST_ERROR, RECENT_ERROR, OFFSET, LAST_OUTCOME, CONSTANT, WIDTH, TO_MEDIAN, TO_MEAN, SUMMARIES = (
-    range(9)
-)
-"""The shallow correction's features. All are in the outcome's units."""
+SHALLOW_VARIANCE, DEEP_VARIANCE = 0.01, 0.3
+"""Of a coefficient under the prior: one correction is cautious, and the other eager."""
 
-FIRST_DEVIATION = TO_MEDIAN
-"""From here on, the deep correction has each forecaster's distance from the centre instead."""
-
-MOST_DEVIATIONS = 26
-"""With more forecasters than this it does without them: they would cost too much to learn."""
-
-SHALLOW_VARIANCE, DEEP_VARIANCE = 0.02, 0.2
-SHALLOW_RETENTION, DEEP_RETENTION = 0.99, 0.999
+SHALLOW_FORGETTING, DEEP_FORGETTING = 0.005, 0.001
 
 
 class Team(NamedTuple):
@@ -46,21 +39,42 @@ class Team(NamedTuple):
             (_centred(SUMMARIES, SHALLOW_VARIANCE), _centred(deep, DEEP_VARIANCE)),
         )
 
-    def level(self, output: int) -> int:
-        return min(output, len(self.steady) - 1)
-
     def forget_regrets(self, retention: float) -> None:
         self.nimble.forget(retention)
         for level in range(len(self.steady)):
             forget(self.steady[level], retention)
 
-    def commit(self, has_learned: bool) -> None:
-        self.nimble.commit()
+    def commit(self, pace: float) -> None:
+        self.nimble.commit(pace)
         for level in range(len(self.steady)):
             self.steady[level].commit()
-        for depth in range(2 if has_learned else 0):
-            self.corrections[depth].forget(DEEP_RETENTION if depth else SHALLOW_RETENTION, 0.5)
+        for depth in range(2):
+            forgetting = DEEP_FORGETTING if depth else SHALLOW_FORGETTING
+            self.corrections[depth].forget(1.0 - pace * forgetting, 0.5)
 
 
 def _centred(size: int, variance: float) -> Gaussian:
     return Gaussian.of(np.zeros(size), np.full(size, 1.0 / variance))
+
+
+class _Batch(Scalars):
+    is_open: float = 0.0
+    teams: float = 0.0
+    number: float = 0.0
+
+
+class Rota(NamedTuple):
+    """The teams that have learned in the open batch: in a large pool, most have not."""
+
+    waiting: Ints
+    is_waiting: Ints
+    batch: _Batch
+
+    @classmethod
+    def of(cls, teams: int) -> Self:
+        return cls(np.zeros(teams, dtype=np.int64), np.zeros(teams, dtype=np.int64), _Batch())
+
+    def add(self, team: int) -> None:
+        if not self.is_waiting[team]:
+            self.is_waiting[team], self.waiting[int(self.batch.teams)] = 1, team
+            self.batch.teams += 1.0

@@ -1,17 +1,21 @@
 """Calls from Python into compiled code, and the disk cache behind them."""
 
+import gc
 import hashlib
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
+from pickle import UnpicklingError
 from types import FunctionType
 from typing import Any, TypeVar
 
 import numba
 import numpy as np
 from numba.core import event
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.extending import intrinsic
 
 from .callbacks import Callback, reraising
@@ -98,15 +102,32 @@ def _compile(driver: Callable[..., Any], shape: Shape) -> Any:
     dispatcher = numba.njit(**options)(entry)
     if all(sources) and not any("<locals>" in owner.__qualname__ for owner in owners):
         with suppress(RuntimeError):  # Nowhere is writable: compile in memory.
-            dispatcher.enable_caching()
+            dispatcher._cache = _QuickCache(entry)
+    was_collecting = gc.isenabled()
+    gc.disable()  # The compiler makes millions of objects, and scanning them takes a tenth of its time.
     try:
         dispatcher.compile((numba.intp,))
-    except OSError:
-        if not dispatcher.signatures:  # Otherwise only the cache failed, as on a full disk.
-            raise
+    finally:
+        if was_collecting:
+            gc.enable()
     compiled = dispatcher.overloads[numba.intp,].entry_point
     _dispatchers.append(dispatcher)
     return compiled
+
+
+class _QuickCache(FunctionCache):  # type: ignore[misc]
+    """numba's disk cache, as a convenience only: if it cannot be read or written, we compile."""
+
+    def load_overload(self, signature: Any, target: Any) -> Any:
+        # numba would first import all its compiler, which takes longer than most runs.
+        rtsys.initialize(target)
+        with suppress(OSError, EOFError, UnpicklingError):
+            return self._load_overload(signature, target)
+        return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(OSError, EOFError, UnpicklingError):
+            super().save_overload(signature, compiled)
 
 
 _dispatchers: list[Any] = []

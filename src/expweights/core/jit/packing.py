@@ -71,10 +71,11 @@ def numba_type(shape: Shape) -> Any:
         return types.Array(numba.from_dtype(parts[0]), parts[1], "C")
     if kind is Stack:
         return StackType(numba_type(parts[0]))
-    if issubclass(kind, tuple) and kind is not tuple and not parts:
-        return _EmptyKernel((), kind)
     if issubclass(kind, tuple):
-        return types.BaseTuple.from_types([numba_type(part) for part in parts], kind)
+        members = [numba_type(part) for part in parts]
+        if kind is tuple or len(set(members)) == 1:  # Compiled code may loop over these.
+            return types.BaseTuple.from_types(members, kind)
+        return _KernelType(members, kind)
     if issubclass(kind, Scalars):
         return types.Record.make_c_struct([(name, types.float64) for name in kind.defaults])
     constants = {float: types.float64, bool: types.boolean, type(None): types.none}
@@ -113,12 +114,23 @@ def unpack(context: Any, builder: Any, whole: Any, address: Any) -> Any:
     return read(whole)
 
 
-class _EmptyKernel(types.NamedTuple):  # type: ignore[misc]
+class _KernelType(types.NamedTuple):  # type: ignore[misc]
     def __bool__(self) -> bool:
-        return True  # numba takes a method of a false type for a plain function.
+        return True  # Even with no fields, or numba would take a method for a plain function.
 
 
-register_model(_EmptyKernel)(models.TupleModel)
+@register_model(_KernelType)
+class _KernelModel(models.TupleModel):  # type: ignore[misc]
+    """Passes a kernel as one value. Spelling out its hundreds of parts at each call compiles slowly."""
+
+    def get_argument_type(self) -> Any:
+        return self.get_value_type()
+
+    def as_argument(self, builder: Any, value: Any) -> Any:
+        return value
+
+    def from_argument(self, builder: Any, value: Any) -> Any:
+        return value
 
 
 class StackType(types.Type):  # type: ignore[misc]

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import cast
 
 import numpy as np
 
@@ -15,6 +17,7 @@ from ..tables.options import Names, Options, names
 from ..tables.record import Part, Run
 from ..tables.sheet import Layout
 from ..tables.table import Table, counted, listing
+from .cluster import ClusterResult, as_spread, refuse_local_options
 from .learning import Learning, pointing_into, predictions_of
 from .progress import reporting
 from .result import Result
@@ -53,7 +56,7 @@ def combine(
 
     Args:
         table: A pandas, Polars or Arrow table; or the path of a file or a hub's folder, or a list
-            of paths.
+            of paths. A Dask or Spark DataFrame gives a lazy `ClusterResult`.
         rule: A rule's name, or a callable from the number of forecasters to an expert learner.
         loss: A loss's name or a function. Square for points and Brier for classes by default.
         prior: A weight for each forecaster's name, to start from.
@@ -103,9 +106,26 @@ def combine(
         decimal=decimal,
         day_first=day_first,
     )
+    learn = partial(_learn, rule=rule, loss=loss, prior=prior)
+    if (spread := as_spread(table)) is not None:
+        refuse_local_options(truth=truth, progress=progress or None)
+        return cast(Result, ClusterResult(spread, options, learn))
     given = Given.of(table, options)
     layout = recognise(given.table, options)
     outcomes = None if truth is None else Given.of(truth, options, "the truth").table
+    return learn(given, layout, outcomes, progress)
+
+
+def _learn(
+    given: Given,
+    layout: Layout,
+    outcomes: Table | None = None,
+    progress: bool | None = False,
+    *,
+    rule: RuleChoice,
+    loss: LossChoice,
+    prior: Mapping[str, float] | None,
+) -> Result:
     arranged = arrange(layout, layout.read(given.table), outcomes)
     learning = Learning(layout, arranged, rule, loss, prior)
     run = Run(

@@ -1,0 +1,134 @@
+"""Dask and Spark against the same table combined locally."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+import expweights as ew
+from tests.tables import samples
+from tests.tables.support import combine
+
+from .clusters import dask_cluster, spark_session
+
+pytestmark = pytest.mark.cluster
+
+
+@pytest.fixture(scope="module", params=["dask", "spark"])
+def cluster(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("spark")
+    with dask_cluster() if request.param == "dask" else spark_session(folder) as started:
+        yield started
+
+
+def shuffled(table):
+    return table.sample(fraction=1, shuffle=True, seed=0).to_pandas()
+
+
+def wide():
+    return shuffled(samples.wide_table(series=7, days=25))
+
+
+def long_with_a_rare_model():
+    """One model speaks in a single row at the very end, and only one series has a note on it."""
+    table = wide().melt(["unique_id", "time", "y"], var_name="model").dropna(subset="value")
+    table = table.assign(run=table["model"].str.len())
+    rare = table.tail(1).assign(model="rare", value=1.0)
+    return pd.concat([table, rare], ignore_index=True)
+
+
+def nixtla_with_unequal_horizons():
+    table = samples.nixtla().table
+    is_near = pl.col("ds") - pl.col("cutoff") == pl.duration(days=1)
+    return shuffled(table.filter(is_near | (pl.col("unique_id") != "s1")))
+
+
+def classes():
+    table = samples.classes().table
+    return shuffled(table.with_columns(league=pl.int_range(pl.len()) % 3))
+
+
+def hub_with_outcomes():
+    sample = samples.hub()
+    truth = sample.options["truth"].rename({"date": "target_end_date", "value": "y"})
+    return shuffled(sample.table.join(truth, ["location", "target_end_date"]))
+
+
+def untidy():
+    """Names with stray spaces, a forecaster in text who starts late, and month-first dates.
+
+    The dates of most series would also read day-first.
+    """
+    table = samples.wide_table(series=6, days=15).to_pandas()
+    table = table[(table["unique_id"] == "s0") | (table["time"].dt.day <= 12)]
+    late = np.where(np.arange(len(table)) >= len(table) - 3, "300.5", None)
+    return table.assign(
+        unique_id=table["unique_id"] + np.resize(["", " ", "  "], len(table)),
+        time=table["time"].dt.strftime("%m/%d/%Y"),
+        late=late,
+        note=np.where(np.arange(len(table)) == 40, "checked", None),
+    )
+
+
+def hourly_in_a_zone():
+    table = samples.hourly().table.with_columns(
+        pl.col("time").dt.replace_time_zone("Europe/Amsterdam")
+    )
+    return shuffled(table.join(pl.DataFrame({"meter": [1, 2, 3]}), how="cross"))
+
+
+CASES = {
+    wide: ({"delay": 2}, ["forecasts", "weights", "next_weights", "scores"]),
+    long_with_a_rare_model: ({}, ["forecasts", "next_weights", "scores"]),
+    nixtla_with_unequal_horizons: ({"by": "horizon"}, ["forecasts", "next_weights", "scores"]),
+    classes: ({"id": "league"}, ["forecasts", "scores"]),
+    hub_with_outcomes: ({"pool": False}, ["forecasts", "scores"]),
+    untidy: ({}, ["forecasts"]),
+    hourly_in_a_zone: ({"id": "meter", "issued_at": "12:00"}, ["forecasts"]),
+}
+
+
+def assert_same_rows(found, expected):
+    def tidy(frame):
+        frame = pl.from_pandas(frame).with_columns(
+            pl.selectors.datetime().dt.epoch("us"), pl.selectors.numeric().cast(pl.Float64)
+        )
+        return frame.sort(frame.columns).to_pandas()
+
+    pd.testing.assert_frame_equal(tidy(found), tidy(expected), rtol=1e-12, atol=0)
+
+
+@pytest.mark.parametrize("make", CASES)
+def test_results_equal_the_local_ones(cluster, make):
+    table, (options, frames) = make(), CASES[make]
+    result, local = combine(cluster.spread(table), **options), combine(table, **options)
+    for name in frames:
+        if hasattr(local, name):
+            assert_same_rows(cluster.collect(getattr(result, name)), getattr(local, name))
+
+
+def test_a_bad_cell_is_found_only_on_computing_and_named_by_its_keys(cluster):
+    table = samples.wide_table(series=3, days=800).to_pandas()
+    table.loc[len(table) - 1, "gbm"] = np.inf
+    result = combine(cluster.spread(table))
+    assert "forecasters: 'arima', 'ets', 'gbm'" in repr(result)
+    place = "the row with 'unique_id' = 's2', 'time' = '2026-03-15.*', column 'gbm'"
+    with pytest.raises(cluster.failure, match=place):
+        cluster.collect(result.forecasts)
+
+
+def test_what_cannot_be_partitioned_is_refused_at_once(cluster):
+    table = wide()
+    for given, options, remedy in [
+        (table, {"pool": True}, "pool=False"),
+        (table, {"truth": table}, "Join the outcomes"),
+        (table, {"rule": "best"}, "Unknown rule"),
+        (table.drop(columns="unique_id"), {}, "id="),
+        (table.drop(columns="time"), {}, "time="),
+        (table.rename(columns={"time": "ds"}), {}, "no 'cutoff'"),
+        (table[:0], {}, "no rows"),
+    ]:
+        with pytest.raises(ew.InputError, match=remedy):
+            combine(cluster.spread(given), **options)
+    with pytest.raises(ew.InputError, match="empty 'y'"):
+        combine(cluster.spread(table)).apply(table)

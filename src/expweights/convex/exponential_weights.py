@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from ..core.arrays import Floats
 from ..core.domains import Domain
 from ..core.errors import InputError
-from ..core.learner import Learner, Source
+from ..core.learner import ROUNDING, Learner, Source
 from ..core.rates import Rate
 from .base import Prior, Setting, as_domain
 from .beta import Beta
@@ -87,7 +87,8 @@ class ExponentialWeights(Learner):
     def bound(self, comparator: ArrayLike) -> float:
         point = self.as_comparator(comparator)
         self.predict()
-        return self.face.bound(point, self.game) + self.face.curvature(point, self.game)
+        bound = self.face.bound(point, self.game) + self.face.curvature(point, self.game)
+        return bound + ROUNDING * (abs(bound) + abs(float(self.game.totals.loss)))
 
     def curvature(self, comparator: ArrayLike) -> float:
         return self.face.curvature(self.as_comparator(comparator), self.game)

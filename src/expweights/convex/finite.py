@@ -21,7 +21,7 @@ from ..core.relay import Relay
 from ..core.vectors import assign, dot
 from .base import Face, MirrorFace, Prior, Setting
 from .hedging import Axes, FiniteFamily, Hedged, Lift, Tilted
-from .paces import FromGaps, as_pace
+from .paces import FromGaps, FromLengths, FromPeaks, Squares, as_pace
 from .poisson import POSITIVE
 from .surrogates import Quadratic, as_quadratic, require_linear
 
@@ -154,7 +154,10 @@ class _Hedging(MirrorFace):
 
     def __init__(self, prior: _Discrete, setting: Setting, lift: Lift, region: Projection) -> None:
         count = len(prior.masses)
-        pace = as_pace(setting.rate, FromGaps(math.log(max(count, 2))))
+        # Following a leader can suit losses on scattered points, but not the corners of a domain.
+        log_count = math.log(max(count, 2))
+        worst_case = FromPeaks(FromLengths(math.sqrt(log_count), Squares()))
+        pace = as_pace(setting.rate, worst_case if isinstance(lift, Axes) else FromGaps(log_count))
         logs = np.log(np.maximum(prior.masses, 1e-300))
         self.mirror = Mirror.of(FiniteFamily(region), logs, pace, setting.is_lazy(True))
         self.prior = prior

@@ -16,8 +16,8 @@ from ..core.rates import Steady, as_schedule
 from ..core.vectors import dot
 from .base import Face, MirrorFace, Prior, Setting, as_start, sizes_of
 from .curved import Convexity, Newton, Tuning
+from .linear_descent import descend
 from .paces import FromLengths, Squares, Stepped
-from .sparse import descend_sparsely
 from .surrogates import GivenCurvature, Quadratic, as_quadratic, as_weight
 
 
@@ -141,7 +141,7 @@ class _Descent(MirrorFace):
         return self.mirror.bound(comparator - self.prior.mean)
 
     def shortcut(self, game: Game, source: Source, actions: Floats) -> bool:
-        return descend_sparsely(game, source, actions)
+        return descend(game, source, actions)
 
 
 def _constant(rate: object) -> float:

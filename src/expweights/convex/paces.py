@@ -13,7 +13,7 @@ from ..core.vectors import dot
 
 
 class Squares(Scalars):
-    summed: float = 1e-300
+    summed: float = 1e-200
 
 
 class Stepped(NamedTuple):
@@ -40,7 +40,8 @@ class FromLengths(NamedTuple):
 
     def after(self, engine: Engine, square: float) -> float:
         self.squares.summed += square
-        return self.scale / math.sqrt(self.squares.summed)
+        # The root and the quotient run side by side, and the next prediction waits for both.
+        return math.sqrt(self.squares.summed) * (self.scale / self.squares.summed)
 
 
 class FromPeaks(NamedTuple):

@@ -15,6 +15,9 @@ from .kernels import Scalars, rolling_back
 from .lanes import anywhere, inside, lanes, muladd, total
 from .lessons import Deaf, Listener
 
+ROUNDING = 1e-12
+"""The relative allowance in a certificate that some runs attain exactly."""
+
 MOST_KEPT = 4_000_000_000
 """The most numbers that a run keeps as its actions: 32 GB."""
 

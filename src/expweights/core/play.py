@@ -13,7 +13,7 @@ from .domains import Domain
 from .errors import InputError
 from .hindsight import Fit, Objective, RowTotal, least
 from .kernels import rolling_back
-from .learner import Learner, Source, room_for_actions
+from .learner import ROUNDING, Learner, Source, room_for_actions
 from .lessons import Costs, Deaf, Examples, Progress, RowLoss, Stopped
 from .margins import LOG_WEALTH, LossChoice, Named, as_design, as_margin_loss, as_targets
 
@@ -101,7 +101,8 @@ class LossRun(Run):
         """
         bound, point = super().bound(comparator), np.asarray(comparator, dtype=np.float64)
         assumed = self.learner.curvature(point) if isinstance(self.learner, Learner) else 0.0
-        return bound - min(assumed, self.tangents.regret(point) - self._own_regret(point))
+        removed = min(assumed, self.tangents.regret(point) - self._own_regret(point))
+        return bound - removed + ROUNDING * float(np.abs(self.losses).sum())
 
     def best_point(self) -> Floats:
         domain = self._domain()

@@ -1,0 +1,190 @@
+"""Gradient descent for a linear predictor, at the cost of each row's non-zeros.
+
+This is the engine's update on the same state, held in a form that a round need not sweep:
+
+    action = clip(pull·origin + scale·vector)
+
+The vector is the engine's summed gradient if it is lazy, and its natural parameter if greedy. A
+change of rate, or a projection onto a ball, changes only the two numbers. The greedy certificate's
+Σ weight_t·θ_t is summed by parts, so that it too changes only where the vector does.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..core.arrays import LARGEST_VALUE, Floats
+from ..core.domains.euclidean import Anywhere, Clip, Shrink
+from ..core.jit import bind, outline
+from ..core.kernels import Scalars
+from ..core.lanes import Lanes, lanes, maximum, minimum, muladd, prefetch, total
+from ..core.learner import Game, Source
+from ..core.lessons import Examples, Stopped
+from ..core.margins import Dense, Sparse
+from ..core.vectors import add_multiple, assign, dot
+
+
+class _Form(Scalars):
+    pull: float = 1.0
+    scale: float = 1.0
+    square: float = 0.0  # ‖vector‖²
+    cross: float = 0.0  # ⟨vector, origin⟩
+    summed_pull: float = 0.0  # Σ weight_t·(pull_t - 1)
+    summed_scale: float = 0.0  # Σ weight_t·scale_t
+
+
+class _Walk(NamedTuple):
+    """Its methods that take an index `i` serve one entry of a sparse row, or lanes of a dense."""
+
+    mirror: Any
+    vector: Floats
+    summed: Floats
+    origin_square: float
+    box: Clip  # Empty if there is none.
+    radius: float
+    form: _Form
+
+    def entry(self, i: Any, value: Lanes, pull: float, scale: float) -> Lanes:
+        """Return the action's entry i, were the vector's entry `value`."""
+        entry = scale * value
+        if self.origin_square:
+            entry = muladd(pull, self.mirror.family.origin[i], entry)
+        if self.box.low.size:
+            entry = minimum(self.box.high[i], maximum(self.box.low[i], entry))
+        return entry
+
+    def move(self, i: Any, x: Lanes, slope: float, factor: float, past: float) -> Lanes:
+        """Add factor·x to the vector's entry i, and return how much its square grows."""
+        engine, old, change = self.mirror.engine, self.vector[i], factor * x
+        if not engine.lazy:
+            if self.box.low.size:
+                change = self.entry(i, old + change, 1.0, 1.0) - self.mirror.family.origin[i] - old
+            engine.history[i] = muladd(-past, change, engine.history[i])
+        self.vector[i] = old + change
+        self.summed[i] = muladd(slope, x, self.summed[i])
+        return change * muladd(2.0, old, change)
+
+    def norm(self, pull: float) -> float:
+        """Return ‖pull·origin + scale·vector‖²."""
+        form = self.form
+        along = pull * self.origin_square + 2.0 * form.scale * form.cross
+        return pull * along + form.scale * form.scale * form.square
+
+    def shrink(self) -> None:
+        square = self.norm(self.form.pull) if self.radius < math.inf else 0.0
+        if square > self.radius * self.radius:
+            self.form.pull *= self.radius / math.sqrt(square)
+            self.form.scale *= self.radius / math.sqrt(square)
+
+    @outline
+    def flush(self) -> None:
+        """Bring the engine up to date, and start the form afresh."""
+        form, engine, origin = self.form, self.mirror.engine, self.mirror.family.origin
+        if engine.lazy:
+            assign(engine.natural, engine.history, -engine.totals.rate)
+            form.pull, form.scale = 1.0, -engine.totals.rate if engine.totals.rounds else 0.0
+        else:
+            add_multiple(engine.history, form.summed_scale, self.vector)
+            add_multiple(engine.history, form.summed_pull, origin)
+            assign(self.vector, self.vector, form.scale)
+            add_multiple(self.vector, form.pull - 1.0, origin)
+            form.pull, form.scale, form.summed_pull, form.summed_scale = 1.0, 1.0, 0.0, 0.0
+        form.square, form.cross = dot(self.vector, self.vector), dot(self.vector, origin)
+        self.shrink()
+
+    def step(self, sweep: Any, t: int, slope: float, square: float) -> None:
+        """Update on the gradient slope·row, whose squared length is `square`."""
+        form, engine = self.form, self.mirror.engine
+        rate = min(self.mirror.pace.after(engine, square), engine.totals.rate)
+        weight = engine.tick(rate, 0.5 * engine.gap_rate(rate) * square)
+        factor = slope if engine.lazy else (-1.0 / form.scale) * slope * rate
+        if not engine.lazy:
+            engine.totals.cumulants += 0.5 * weight * self.norm(form.pull - 1.0)
+            form.summed_pull += weight * (form.pull - 1.0)
+            form.summed_scale += weight * form.scale
+        form.square += sweep.move(self, t, slope, factor, form.summed_scale)
+        if self.origin_square and self.radius < math.inf:
+            form.cross += factor * sweep.design.product(t, self.mirror.family.origin)
+        if engine.lazy:
+            form.pull, form.scale = 1.0, -rate
+        self.shrink()
+
+
+class _ByEntry(NamedTuple):
+    design: Sparse
+
+    def look(self, walk: _Walk, t: int) -> tuple[float, float]:
+        """Return ⟨row, action⟩ and ‖row‖²."""
+        rows, pull, scale, product, square = self.design, walk.form.pull, walk.form.scale, 0.0, 0.0
+        for n in range(rows.starts[t], rows.starts[t + 1]):
+            i, x = rows.columns[n], rows.values[n]
+            product += x * walk.entry(i, walk.vector[i], pull, scale)
+            square += x * x
+        return product, square
+
+    def move(self, walk: _Walk, t: int, slope: float, factor: float, past: float) -> float:
+        rows, grown = self.design, 0.0
+        for n in range(rows.starts[t], rows.starts[t + 1]):
+            grown += walk.move(rows.columns[n], rows.values[n], slope, factor, past)
+        return grown
+
+
+class _ByLanes(NamedTuple):
+    design: Dense
+
+    def look(self, walk: _Walk, t: int) -> tuple[float, float]:
+        row, pull, scale = self.design.rows[t], walk.form.pull, walk.form.scale
+        product, square = 0.0, 0.0
+        for k in lanes(row.size):
+            product = muladd(row[k], walk.entry(k, walk.vector[k], pull, scale), product)
+            square = muladd(row[k], row[k], square)
+        return total(product), total(square)
+
+    def move(self, walk: _Walk, t: int, slope: float, factor: float, past: float) -> float:
+        rows, grown = self.design.rows, 0.0
+        row, coming = rows[t], rows[min(t + 1 + 256 // walk.vector.size, len(rows) - 1)]
+        for k in lanes(row.size):
+            prefetch(coming, k)
+            grown += walk.move(k, row[k], slope, factor, past)
+        return total(grown)
+
+
+def _descend(walk: _Walk, sweep: Any, game: Any, examples: Examples, actions: Floats) -> None:
+    mirror, form = walk.mirror, walk.form
+    walk.flush()
+    for t in range(examples.rounds()):
+        for k in lanes(walk.vector.size if len(actions) else 0):
+            actions[t][k] = walk.entry(k, walk.vector[k], form.pull, form.scale)
+        prediction, row_square = sweep.look(walk, t)
+        slope = examples.slope(t, prediction)
+        square = slope * slope * row_square
+        if not row_square + square <= LARGEST_VALUE**2:
+            raise Stopped
+        game.totals.loss += slope * prediction
+        walk.step(sweep, t, slope, square)
+        if mirror.heard.size:
+            mirror.totals.own_loss = slope * prediction
+            mirror.charge(slope * sweep.look(walk, t)[0])
+        if not mirror.engine.lazy and form.scale < 1e-3:
+            walk.flush()  # Before the vector grows enough to cost precision.
+    walk.flush()
+    mirror.settle(game.action)
+    game.totals.rounds += examples.rounds()
+    game.totals.has_acted = 1.0
+
+
+def descend(game: Game, source: Source, actions: Floats) -> bool:
+    """Play examples, if that is what the source holds and the domain allows it."""
+    mirror: Any = game.kernel
+    region, engine, origin = mirror.family.region, mirror.engine, mirror.family.origin
+    if not (isinstance(source, Examples) and isinstance(region, Anywhere | Clip | Shrink)):
+        return False
+    box = region if isinstance(region, Clip) else Clip(np.empty(0), np.empty(0))
+    radius = region.radius if isinstance(region, Shrink) else math.inf
+    vector = engine.history if engine.lazy else engine.natural
+    walk = _Walk(mirror, vector, game.summed_feedback, float(origin @ origin), box, radius, _Form())
+    design = source.design
+    sweep = _ByEntry(design) if isinstance(design, Sparse) else _ByLanes(design)
+    bind(_descend, walk, sweep, game, source, actions)()
+    return True

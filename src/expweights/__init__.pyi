@@ -54,4 +54,9 @@ from .experts.mlpol import MLPol as MLPol
 from .experts.reduction import RateMixture as RateMixture
 from .experts.squint import Squint as Squint
 from .forecast.combiner import Combiner as Combiner
+from .forecast.hindsight.oracles import Oracle as Oracle
+from .forecast.hindsight.oracles import best_convex_blend as best_convex_blend
+from .forecast.hindsight.oracles import best_forecaster as best_forecaster
+from .forecast.hindsight.oracles import best_linear_blend as best_linear_blend
+from .forecast.hindsight.oracles import best_sequence as best_sequence
 from .forecast.replay import replay as replay

@@ -5,7 +5,7 @@ one output of one row. It counts if it has both a forecast and an outcome.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -36,10 +36,10 @@ def cell_losses(task: Task, forecasts: Floats, outcomes: Floats) -> Floats:
         losses[counts] = [loss.values.function(*pair) for pair in pairs]
         return losses
     with np.errstate(all="ignore"):
-        losses = np.asarray(loss.value(forecasts, outcomes, np.arange(task.outputs)[:, None]))
-    return (
-        np.where(np.isnan(forecasts + outcomes), np.nan, losses) if task.probabilities else losses
-    )
+        losses = loss.value(forecasts, outcomes, np.arange(task.outputs)[:, None])
+    if task.probabilities:
+        losses = np.where(np.isnan(forecasts + outcomes), np.nan, losses)
+    return np.asarray(losses)
 
 
 def zeroed(values: Floats) -> Floats:
@@ -68,7 +68,7 @@ def baselines(task: Task, forecasts: Floats) -> Floats:
     both: Floats = np.stack([mean, 0.5 * (low + high)])
     if task.classes:
         whole = both.sum(axis=1, keepdims=True)
-        return np.divide(both, whole, out=np.full_like(both, 1 / task.outputs), where=whole != 0)
+        both = np.divide(both, whole, out=np.full_like(both, 1 / task.outputs), where=whole != 0)
     if task.quantiles:
         # Means over different forecasters may cross. A level that nobody gave stays empty.
         by_row = both.transpose(0, 2, 1)
@@ -99,20 +99,29 @@ class Tally:
     def __getitem__(self, index: Any) -> "Tally":
         return Tally(*(sums[index] for sums in vars(self).values()))
 
+    def with_loss(self, loss: float) -> "Tally":
+        """Return the tally of another contestant on the same cells."""
+        return replace(self, loss=np.asarray(loss))
+
     def over_groups(self) -> "Tally":
         return Tally(*(sums.sum(axis=-1) for sums in vars(self).values()))
 
-    def regulars(self) -> NDArray[np.bool]:
-        """Tell who answered at least half as often as the most diligent. Others are never "best"."""
-        return np.asarray((self.cells > 0) & (2 * self.cells >= self.cells.max(axis=0)))
+    def _standing(self) -> tuple[Floats, NDArray[np.bool]]:
+        """Return each one's loss for the plain mean's on the same cells, and who is irregular.
+
+        Those who answered less than half as often as the most diligent are, and rank last.
+        """
+        relative, is_irregular = self.relative_to_mean, 2 * self.cells < self.cells.max(axis=0)
+        excess = (self.loss - self.mean_loss) / np.where(self.cells > 0, self.cells, np.nan)
+        has_ratios = (np.isfinite(relative) | is_irregular).all(axis=0)
+        return np.where(has_ratios, relative, excess), is_irregular
+
+    def ranking(self) -> Ints:
+        return np.lexsort(self._standing(), axis=0)
 
     def best(self) -> Ints:
-        """Return the regular contestant with the least loss for the plain mean's on the same rows."""
-        relative, regular = self.relative_to_mean, self.regulars()
-        excess = (self.loss - self.mean_loss) / np.maximum(self.cells, 1)
-        has_ratios = (np.isfinite(relative) | ~regular).all(axis=0)
-        merit = np.where(regular, np.where(has_ratios, relative, excess), np.inf)
-        return np.asarray(merit.argmin(axis=0))
+        merit, is_irregular = self._standing()
+        return np.asarray(np.where(is_irregular, np.inf, merit).argmin(axis=0))
 
 
 @dataclass(frozen=True)

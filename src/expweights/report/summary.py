@@ -15,6 +15,7 @@ from ..forecast.scoring import FORECASTERS, MEAN, MEDIAN, OURS, Scored, Tally, r
 from ..tables.record import Part, Run
 from .certificate import certificate
 from .measures import class_measures, quantile_measures
+from .oracles import Hindsight, hindsight
 from .words import LEVEL, change, printable
 
 Data = dict[str, Any]
@@ -52,19 +53,29 @@ class Findings:
         )
 
     @cached_property
+    def oracles(self) -> Hindsight:
+        """Intervals beside a point forecast get none, as `scores` is about the point."""
+        if self.best is None or self.part is not self.run.parts[0]:
+            return Hindsight({}, None)
+        return hindsight(self.part, self.run.outcomes, self.scored)
+
+    @cached_property
     def scores(self) -> list[Data]:
-        """Ours, the baselines, and the forecasters from best to worst with the irregular last."""
+        """Ours, the baselines, the forecasters from best to worst, and the oracles."""
         totals, theirs = self.totals, self.totals[FORECASTERS]
-        names = self.part.outputs.forecasters
-        order = np.lexsort((theirs.loss, theirs.relative_to_mean, ~theirs.regulars()))
+        names, order = self.part.outputs.forecasters, theirs.ranking()
+        oracles = self.oracles.totals.items()
         return [
             *self._rows([self.run.name], "combined", totals[[OURS]]),
             *self._rows(["mean", "median"], "baseline", totals[[MEAN, MEDIAN]]),
             *self._rows([names[k] for k in order], "forecaster", theirs[order]),
+            *(row for name, own in oracles for row in self._rows([name], "oracle", own)),
         ]
 
     def _rows(self, names: list[str], kind: str, tally: Tally) -> list[Data]:
-        columns = tally.average(self.part.model.task), tally.rows, tally.relative_to_mean
+        columns = np.atleast_1d(
+            tally.average(self.part.model.task), tally.rows, tally.relative_to_mean
+        )
         return [
             _plain({"name": n, "kind": kind, "loss": a, "rows": int(b), "relative_to_mean": c})
             for n, a, b, c in zip(names, *columns, strict=True)
@@ -80,6 +91,8 @@ class Findings:
             "next_weights": self._next_weights(),
             "certificate": None if self.best is None else certificate(part, self.best),
         }
+        if sample := self.oracles.sample:
+            found["oracle_sample"] = self._rows([self.run.name], "combined", sample)[0]
         if self.best is not None and model.task.quantiles:
             pinball = self.totals[: MEDIAN + 1].average(model.task)
             found["quantiles"] = quantile_measures(part, outcomes, pinball)

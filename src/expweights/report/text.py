@@ -83,7 +83,20 @@ def _score_lines(summary: Data) -> list[str]:
     lines = aligned(table, left=2)
     if omitted:
         lines.append(f"  ({omitted:,} more forecasters are in --json and result.scores)")
-    return lines
+    return lines + _wrapped(*oracle_sentences(summary))
+
+
+def oracle_sentences(summary: Data) -> list[str]:
+    if not summary["scored_rows"]:
+        return []
+    groups = ", afresh for each group" if summary["groups"] > 1 else ""
+    text = f"Oracles are chosen with all the outcomes known{groups}."
+    if sample := summary.get("oracle_sample"):
+        text += (
+            f" The blends and the sequence saw a sample of {sample['rows']:,} rows, on which our "
+            f"loss is {factor(sample['relative_to_mean'])} of the mean's."
+        )
+    return [text]
 
 
 def weights_are_single(summary: Data) -> bool:

@@ -11,7 +11,7 @@ from polars.testing import assert_frame_equal
 
 from expweights.cli import main
 from expweights.combining import progress
-from expweights.tables.writing import replacing
+from expweights.core.files import replacing
 from tests.tables.samples import hub, nixtla, wide_table
 from tests.tables.support import RULE, combine
 

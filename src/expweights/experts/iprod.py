@@ -143,10 +143,15 @@ class IProd(UnitLossLearner):
                 f"Exact iProd slows with every round and stops at {MOST_EXACT_ROUNDS:,}. "
                 'Use rate_prior="grid", or Squint.'
             )
-        self.weigher = Bernstein.of(self.prior, old.rate_prior, min(2 * needed, MOST_EXACT_ROUNDS))
-        copy_state(old, self.weigher)
-        assert isinstance(self.game.kernel, ExpertGame)
-        self.replace_kernel(self.game.kernel._replace(weigher=self.weigher))
+        self.resize(2 * needed)
+
+    def resize(self, rounds: int) -> None:
+        """Give the exact form room for so many rounds in all. `update` does so by itself."""
+        old = self.weigher
+        if isinstance(old, Bernstein) and isinstance(self.game.kernel, ExpertGame):
+            self.weigher = Bernstein.of(self.prior, old.rate_prior, min(rounds, MOST_EXACT_ROUNDS))
+            copy_state(old, self.weigher)
+            self.replace_kernel(self.game.kernel._replace(weigher=self.weigher))
 
 
 def _quadrature_grid(rate_prior: Conjugate | ChernovVovk) -> RateGrid:

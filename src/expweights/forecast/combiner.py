@@ -4,7 +4,9 @@ import struct
 from collections.abc import Hashable, Mapping, Sequence
 from copy import deepcopy
 from operator import itemgetter
-from typing import Any
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,6 +22,7 @@ from .named_rows import Arrival, read_arrival
 from .pending import Issued, Pending
 from .refusals import BadValueError, diagnose
 from .rules import DEFAULT_RULE, RuleChoice
+from .saving.streams import load_stream, save_stream
 
 _FLOAT64 = np.dtype(np.float64)
 
@@ -170,6 +173,19 @@ class Combiner:
     def bound(self, forecaster: Hashable, series: Hashable = None) -> float:
         """Return the certificate for `regret`; infinite if there is none."""
         return float(self.model.bound()[self._place(forecaster, series)])
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write all that has been learned, and the pending forecasts, all at once or not at all."""
+        save_stream(self.__getstate__(), Path(path))
+
+    @classmethod
+    def load(
+        cls, path: str | PathLike[str], rule: RuleChoice | None = None, loss: LossChoice = None
+    ) -> Self:
+        """Go on from a saved file. It holds no code, so pass your own `rule` or `loss` again."""
+        combiner = cls.__new__(cls)
+        combiner.__setstate__(load_stream(Path(path), rule, loss))
+        return combiner
 
     def _place(self, forecaster: Hashable, series: Hashable) -> tuple[int, int]:
         if not isinstance(forecaster, Hashable) or forecaster not in self.forecasters:

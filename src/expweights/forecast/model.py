@@ -50,9 +50,9 @@ class Model:
         self.rule = as_rule(rule)
         self.task, self.loss_name = as_task(loss, levels, classes)
         masses = as_masses(as_count(forecasters, "The number of forecasters"), prior)
-        self._prior_unit = masses.max()
+        self.prior_unit = masses.max()
         self.setting = Setting(
-            self.task, masses / self._prior_unit, prior is not None, pooled, series, horizons
+            self.task, masses / self.prior_unit, prior is not None, pooled, series, horizons
         )
         self.groups = self._fresh_groups(self.setting, groups)
 
@@ -85,7 +85,7 @@ class Model:
         old = self.setting
         masses = np.pad(old.prior, (0, max(forecasters - self.forecasters, 0)), constant_values=1.0)
         if prior is not None:
-            masses = as_masses(len(masses), prior) / self._prior_unit
+            masses = as_masses(len(masses), prior) / self.prior_unit
         setting = replace(
             old, prior=masses, series=max(series, old.series), horizons=max(horizons, old.horizons)
         )

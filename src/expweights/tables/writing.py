@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import os
 import sys
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
-from typing import BinaryIO
 
 import polars as pl
 
 from ..core.errors import InputError
+from ..core.files import replacing
 from .numbers import holds_numbers, number_cells
 from .roles import Roles
 from .table import Table
@@ -45,25 +43,6 @@ def write_table(frame: pl.DataFrame, path: Path) -> None:
                 frame.write_csv(file, separator=SEPARATORS[path.suffix.lower()])
     except pl.exceptions.PolarsError as error:
         raise InputError(f"{path}: it could not be written ({error}).") from error
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the path's place once it is complete."""
-    target = path.resolve()
-    draft = target.with_name(f".{target.name[:100]}.{os.getpid()}.part")
-    try:
-        with draft.open("wb") as file:
-            if target.exists():
-                draft.chmod(target.stat().st_mode)
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    except OSError as error:
-        raise InputError(f"{path}: it could not be written ({error.strerror or error}).") from error
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def typed(table: Table, parsed: Mapping[str, pl.Series], roles: Roles) -> pl.DataFrame:

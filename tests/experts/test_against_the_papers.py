@@ -222,3 +222,9 @@ def test_the_quantile_bound_does_not_grow_with_copies_of_the_experts():
 def test_bad_options_are_refused_by_name(make, message):
     with pytest.raises(ew.InputError, match=message):
         make()
+
+
+def test_a_hopeless_experts_huge_losses_cost_the_others_no_precision():
+    learner = ew.Hedge(3, rate=1.0)
+    ew.play(learner, [[1e3, 0, 0], [1e20, 0.1, 0.2]])
+    np.testing.assert_allclose(learner.predict()[1:], special.softmax([-0.1, -0.2]))

@@ -23,8 +23,9 @@ from ..core.domains import Simplex
 from ..core.errors import InputError
 from ..core.jit import inline
 from ..core.kernels import Scalars
-from ..core.lanes import Lanes, inside, lanes, largest, maximum, muladd, total, where
+from ..core.lanes import Lanes, inside, lanes, largest, maximum, total, where
 from ..core.learner import Learner
+from ..core.vectors import dot
 
 MOST_EXPERTS = 100_000_000
 
@@ -101,6 +102,12 @@ class Restartable(Rescalable, Protocol):
 
 
 @inline
+def difference(mean: float, values: Lanes) -> Lanes:
+    """Return mean - values. Some algorithms treat a regret of 0 specially, so rounding gives 0."""
+    return where(abs(mean - values) > 1e-14 * abs(values), mean - values, 0.0)
+
+
+@inline
 def normalise(weights: Floats, fallback: Floats) -> None:
     """Scale weights to sum to 1. If all are 0, take `fallback`, which already does."""
     mass: Lanes = 0.0
@@ -134,13 +141,9 @@ class ExpertGame(NamedTuple):
         normalise(weights, self.prior)
 
     def learn(self, weights: Floats, losses: Floats) -> None:
-        # Measured from one expert's loss, equal losses give regrets of exactly 0.
-        origin, mixed, size = losses[0], 0.0, 0.0
+        own, size = dot(weights, losses), 0.0
         for k in lanes(losses.size):
-            mixed = muladd(weights[k], losses[k] - origin, mixed)
-        own = total(mixed)
-        for k in lanes(losses.size):
-            regret = where(inside(k), own - (losses[k] - origin), 0.0)
+            regret = where(inside(k), difference(own, losses[k]), 0.0)
             self.regrets[k] += regret
             self.scratch[k] = where(self.prior[k] > 0.0, regret, 0.0)
             size = maximum(abs(self.scratch[k]), size)

@@ -29,7 +29,7 @@ from ..core.lanes import (
     total,
     where,
 )
-from ..experts.base import Weigher
+from ..experts.base import Weigher, difference
 from .losses import Loss
 from .rule import Lesson, Roster, Row
 
@@ -124,9 +124,7 @@ class Blend(NamedTuple):
         is_open, size = self.batch.size >= 0.0, 0.0
         for k in lanes(self.regrets.size):
             values, presence = row.read(output, k)
-            # Some algorithms treat a regret of 0 specially, so rounding must not disguise one.
-            lead = where(abs(mean - values) > 1e-14 * abs(values), mean - values, 0.0)
-            regrets = presence * slope * lead
+            regrets = presence * slope * difference(mean, values)
             if is_open:
                 regrets += self.regrets[k]
             self.regrets[k] = regrets

@@ -1,7 +1,7 @@
 """What every concept class answers, and the few things that each must supply."""
 
 import math
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import islice
 from typing import Any, NamedTuple
@@ -26,6 +26,7 @@ DUST = 1e-12
 
 ByComponent = ArrayLike | Mapping[Any, float]
 Mixture = Iterator[tuple[float, Floats]]
+_Projector = tuple[Callable[[], None], Floats, Floats]
 
 
 class Projection(NamedTuple):
@@ -59,6 +60,7 @@ class Concepts:
     def __init__(self, free: Ints, constants: Floats) -> None:
         self.free, self.constants, self.dimension = free, constants, len(constants)
         self.shape: tuple[int, ...] = constants.shape  # Another way to lay a vector out.
+        self._projectors: dict[bool, _Projector] = {}
 
     def hull(self, binary: bool) -> Hull:
         """Return a new kernel that projects the free components, of which there must be some."""
@@ -107,13 +109,23 @@ class Concepts:
         checked = np.zeros(self.dimension)
         checked[self.free] = given[self.free]
         require_within(checked, "logits", -LARGEST_LOGIT, LARGEST_LOGIT)
-        moved, found = given[self.free], np.empty(len(self.free))
-        if len(self.free):
-            bind(_project, self.hull(bool(binary)), moved, found)()
         usage = self.constants.copy()
         result = np.where(usage > 0.0, math.inf if binary else 0.0, -math.inf)
-        usage[self.free], result[self.free] = np.minimum(found, 1.0), moved
+        if len(self.free):
+            # A projector is out of the store while it works, so that threads never share one.
+            step, moved, found = self._projectors.pop(binary, None) or self._projector(binary)
+            moved[:] = given[self.free]
+            step()
+            usage[self.free], result[self.free] = np.minimum(found, 1.0), moved
+            self._projectors[binary] = step, moved, found
         return Projection(usage, result)
+
+    def _projector(self, binary: bool) -> _Projector:
+        logits, usage = np.empty(len(self.free)), np.empty(len(self.free))
+        return bind(_project, self.hull(bool(binary)), logits, usage), logits, usage
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_projectors": {}}  # Bound calls hold addresses.
 
     def sample(self, usage: ByComponent, rng: np.random.Generator | int | None = None) -> Floats:
         """Draw a concept whose mean is the usage vector. `rng` may also be a seed."""

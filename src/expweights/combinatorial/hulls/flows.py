@@ -20,7 +20,7 @@ from .laplacian import Indices, Laplacian, elimination_order
 TOLERANCE = 1e-11
 """How far a node may stay out of balance."""
 
-_LONGEST_STEP = 4.0
+_LONGEST_STEP = 8.0
 _STALE = 0.05
 """Factors serve until some logit has moved this far."""
 
@@ -84,24 +84,31 @@ class FlowHull(NamedTuple):
                 drift = 0.0
             assign(work.direction, work.imbalances)
             self.laplacian.solve(work.direction)
-            for edge in range(logits.size):
-                work.drops[edge] = (
-                    work.direction[self.tails[edge]] - work.direction[self.heads[edge]]
-                )
-            reach, before = _magnitude(work.drops), error
-            length = move = min(1.0, _LONGEST_STEP / reach)
-            while True:
-                add_multiple(logits, -move, work.drops)
-                add_multiple(work.potentials, move, work.direction)
-                error = self._measure(logits, usage)
-                # A short step is always safe. A long one must not overshoot by much.
-                overshot = error > 0.5 * before and dot(work.direction, work.imbalances) < 0.0
-                if not (overshot and length * reach > 0.5):
-                    break
-                length *= 0.5
-                move = -length
-            drift += length * reach
+            error, moved = self._descend(logits, usage, error)
+            drift += moved
         return error <= TOLERANCE
+
+    def _descend(self, logits: Floats, usage: Floats, error: float) -> tuple[float, float]:
+        """Move along the direction. Return the new error, and how far any logit moved."""
+        potentials, imbalances, direction, drops, _ = self.scratch
+        for edge in range(logits.size):
+            drops[edge] = direction[self.tails[edge]] - direction[self.heads[edge]]
+        reach, first_fall, before = _magnitude(drops), dot(direction, imbalances), error
+        length, move, may_extend = 0.0, min(1.0, _LONGEST_STEP / reach), True
+        while True:
+            add_multiple(logits, -move, drops)
+            add_multiple(potentials, move, direction)
+            length, error = length + move, self._measure(logits, usage)
+            fall = dot(direction, imbalances)
+            if not length * reach > 0.5:  # A short step is always safe.
+                break
+            if fall < 0.0 and error > 0.5 * before:
+                move, may_extend = -0.5 * length, False
+            elif may_extend and fall > 0.05 * first_fall and length * reach < _LONGEST_STEP:
+                move = 0.4 * length  # On the tail of an exponential, Newton's steps fall short.
+            else:
+                break
+        return error, length * reach
 
     @outline
     def _measure(self, logits: Floats, usage: Floats) -> float:

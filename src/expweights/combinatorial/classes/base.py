@@ -113,7 +113,8 @@ class Concepts:
         result = np.where(usage > 0.0, math.inf if binary else 0.0, -math.inf)
         if len(self.free):
             # A projector is out of the store while it works, so that threads never share one.
-            step, moved, found = self._projectors.pop(binary, None) or self._projector(binary)
+            idle = self._projectors.pop(binary, None)
+            step, moved, found = idle or self._projector(binary)
             moved[:] = given[self.free]
             step()
             usage[self.free], result[self.free] = np.minimum(found, 1.0), moved

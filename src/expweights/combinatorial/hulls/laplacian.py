@@ -98,7 +98,7 @@ class Laplacian(NamedTuple):
         for node in range(first, stop):
             shares[node] = entries[self.starts[node + 1] - count - 1] * inverse_pivots[node]
             leak += shares[node] * leaks[node]
-        for k in lanes((np.int64(count) + _PADDING - 1) & -_PADDING):
+        for k in lanes((count + _PADDING - 1) // _PADDING * _PADDING):
             summed = 0.0
             for node in range(first, stop):
                 summed = muladd(shares[node], entries[self.starts[node + 1] - count :][k], summed)

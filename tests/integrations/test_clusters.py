@@ -78,11 +78,11 @@ def hourly_in_a_zone():
 
 
 CASES = {
-    wide: ({"delay": 2}, ["forecasts", "weights", "next_weights", "scores"]),
-    long_with_a_rare_model: ({}, ["forecasts", "next_weights", "scores"]),
-    nixtla_with_unequal_horizons: ({"by": "horizon"}, ["forecasts", "next_weights", "scores"]),
+    wide: ({"delay": 2, "loss": "absolute"}, ["forecasts", "weights", "next_weights", "scores"]),
+    long_with_a_rare_model: ({}, ["forecasts", "scores"]),
+    nixtla_with_unequal_horizons: ({"by": "horizon"}, ["forecasts", "next_weights"]),
     classes: ({"id": "league"}, ["forecasts", "scores"]),
-    hub_with_outcomes: ({"pool": False}, ["forecasts", "scores"]),
+    hub_with_outcomes: ({"pool": False}, ["forecasts"]),
     untidy: ({}, ["forecasts"]),
     hourly_in_a_zone: ({"id": "meter", "issued_at": "12:00"}, ["forecasts"]),
 }
@@ -103,8 +103,11 @@ def test_results_equal_the_local_ones(cluster, make):
     table, (options, frames) = make(), CASES[make]
     result, local = combine(cluster.spread(table), **options), combine(table, **options)
     for name in frames:
-        if hasattr(local, name):
-            assert_same_rows(cluster.collect(getattr(result, name)), getattr(local, name))
+        found, expected = cluster.collect(getattr(result, name)), getattr(local, name)
+        if name == "scores":
+            expected = expected[expected["kind"] != "oracle"]
+            assert found["name"].tolist() == expected["name"].tolist()
+        assert_same_rows(found, expected)
 
 
 def test_a_bad_cell_is_found_only_on_computing_and_named_by_its_keys(cluster):

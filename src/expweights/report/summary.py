@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from ..core.arrays import Floats
+from ..forecast.losses import Task
 from ..forecast.scoring import FORECASTERS, MEAN, MEDIAN, OURS, Scored, Tally, ratio, score
 from ..tables.record import Part, Run
 from .certificate import certificate
@@ -62,23 +64,10 @@ class Findings:
     @cached_property
     def scores(self) -> list[Data]:
         """Ours, the baselines, the forecasters from best to worst, and the oracles."""
-        totals, theirs = self.totals, self.totals[FORECASTERS]
-        names, order = self.part.outputs.forecasters, theirs.ranking()
-        oracles = self.oracles.totals.items()
+        task, oracles = self.part.model.task, self.oracles.totals.items()
         return [
-            *self._rows([self.run.name], "combined", totals[[OURS]]),
-            *self._rows(["mean", "median"], "baseline", totals[[MEAN, MEDIAN]]),
-            *self._rows([names[k] for k in order], "forecaster", theirs[order]),
-            *(row for name, own in oracles for row in self._rows([name], "oracle", own)),
-        ]
-
-    def _rows(self, names: list[str], kind: str, tally: Tally) -> list[Data]:
-        columns = np.atleast_1d(
-            tally.average(self.part.model.task), tally.rows, tally.relative_to_mean
-        )
-        return [
-            _plain({"name": n, "kind": kind, "loss": a, "rows": int(b), "relative_to_mean": c})
-            for n, a, b, c in zip(names, *columns, strict=True)
+            *score_rows(task, self.run.name, self.part.outputs.forecasters, self.totals),
+            *(row for name, own in oracles for row in _rows(task, [name], "oracle", own)),
         ]
 
     def described(self) -> Data:
@@ -92,7 +81,7 @@ class Findings:
             "certificate": None if self.best is None else certificate(part, self.best),
         }
         if sample := self.oracles.sample:
-            found["oracle_sample"] = self._rows([self.run.name], "combined", sample)[0]
+            found["oracle_sample"] = _rows(model.task, [self.run.name], "combined", sample)[0]
         if self.best is not None and model.task.quantiles:
             pinball = self.totals[: MEDIAN + 1].average(model.task)
             found["quantiles"] = quantile_measures(part, outcomes, pinball)
@@ -186,6 +175,25 @@ def summarise(findings: list[Findings]) -> Data:
         "forecasters": sorted({name for part in run.parts for name in part.outputs.forecasters}),
         "notes": list(run.notes),
     }
+
+
+def score_rows(task: Task, ours: str, forecasters: Sequence[str], totals: Tally) -> list[Data]:
+    """The scores that follow from sums alone, which add up over the partitions of a table."""
+    theirs = totals[FORECASTERS]
+    order = theirs.ranking()
+    return [
+        *_rows(task, [ours], "combined", totals[[OURS]]),
+        *_rows(task, ["mean", "median"], "baseline", totals[[MEAN, MEDIAN]]),
+        *_rows(task, [forecasters[k] for k in order], "forecaster", theirs[order]),
+    ]
+
+
+def _rows(task: Task, names: list[str], kind: str, tally: Tally) -> list[Data]:
+    columns = np.atleast_1d(tally.average(task), tally.rows, tally.relative_to_mean)
+    return [
+        _plain({"name": n, "kind": kind, "loss": a, "rows": int(b), "relative_to_mean": c})
+        for n, a, b, c in zip(names, *columns, strict=True)
+    ]
 
 
 def scores_table(scores: list[Data]) -> pl.DataFrame:

@@ -39,7 +39,8 @@ class Track(Scalars):
 
 class Range(Scalars):
     has_negative: float = 0.0
-    has_fraction: float = 0.0  # An outcome other than 0 and 1.
+    has_one: float = 0.0
+    has_other: float = 0.0  # An outcome other than 0 and 1.
 
 
 class Reading(NamedTuple):
@@ -60,12 +61,13 @@ class History(NamedTuple):
     range: Range
     probabilities: bool
     classes: bool
+    overlap: float  # A row's outputs share one outcome, so each counts for this many times less.
 
     @classmethod
     def of(cls, setting: Setting) -> Self:
         task = setting.task
         tracks = Stack.of(Stack.of(Track(), task.outputs), setting.horizons)
-        return cls(tracks, Range(), task.probabilities, task.classes)
+        return cls(tracks, Range(), task.probabilities, task.classes, math.sqrt(task.outputs))
 
     def target(self, outcome: float, output: int) -> float:
         if self.classes:
@@ -73,22 +75,25 @@ class History(NamedTuple):
         return outcome
 
     def is_event(self, outcome: float, forecast: float) -> bool:
-        """Tell whether this is one more 0 or 1, forecast by a probability."""
-        is_binary = not self.range.has_fraction and outcome * (1.0 - outcome) == 0.0
+        """Tell whether this is one more 0 or 1 of a series that has both, forecast as a chance."""
+        is_binary = outcome == 1.0 or (outcome == 0.0 and self.range.has_one > 0.0)
+        is_binary &= not self.range.has_other
         return self.probabilities or (is_binary and 0.0 <= forecast <= 1.0)
 
     def note(self, outcome: float) -> None:
         if outcome < 0.0:
             self.range.has_negative = 1.0
-        if outcome * (1.0 - outcome) != 0.0 and not self.probabilities:
-            self.range.has_fraction = 1.0
+        if outcome == 1.0:
+            self.range.has_one = 1.0
+        elif outcome != 0.0 and not self.probabilities:
+            self.range.has_other = 1.0
 
     def shifted(self, centre: float, shift: float) -> float:
         """Return centre + shift, without crossing a 0 or a 1 that no outcome has crossed."""
         forecast = centre + shift
         if centre >= 0.0 and not self.range.has_negative:
             forecast = max(forecast, MARGIN * centre)
-        if centre <= 1.0 and not self.range.has_fraction:
+        if centre <= 1.0 and not self.range.has_other:
             forecast = min(forecast, 1.0 - MARGIN * (1.0 - centre))
         return forecast
 
@@ -105,16 +110,18 @@ class History(NamedTuple):
         target = self.target(outcome, output)
         error, slope = target - played, self.slope(loss, played, outcome, output)
         bend, trust = OUTLYING**2 * track.noise, 1.0
-        if error * error > bend > 0.0 and track.settled > 2.0:
+        if error * error > bend > 0.0 and track.settled > 2.0 and not self.probabilities:
             trust = math.sqrt(bend) / abs(error)
         track.settled += 1.0
-        rate = 1.0 / min(track.settled, NOISE_MEMORY)
+        # A rare event must count as much as the calm before it, so there nothing fades or bends.
+        rate = 1.0 / min(track.settled, math.inf if self.probabilities else NOISE_MEMORY)
         track.noise += rate * (trust * error * error - track.noise)
         track.steepness += rate * (trust * slope * slope - track.steepness)
         if track.settled <= UNIT_ROWS:
             track.unit = math.sqrt(track.noise)
-        # A first few errors may be small by luck, so the forecasters' disagreement counts too.
-        variance = (track.noise + (spread / track.settled) ** 2) * len(self.tracks[0])
+        # A first few errors may be small by luck: allow for one event, or for the disagreement.
+        doubt = 0.5 / track.settled if self.probabilities else (spread / track.settled) ** 2
+        variance = (track.noise + doubt) * self.overlap
         is_informative = variance > 1e-280 and track.steepness > 1e-280
         ratio = math.sqrt(track.noise / track.steepness) if is_informative else 0.0
         precision = trust / variance if is_informative else 0.0

@@ -19,9 +19,9 @@ from ..rule import Lesson, Row
 BOLDNESS = 8.0
 """How many times the theory's largest learning rate is allowed."""
 
-REGRET_FORGETTING, LOSS_FORGETTING = 0.02, 0.04
+REGRET_FORGETTING, LOSS_FORGETTING = 0.0125, 0.04
 
-HEAD_START = 0.2
+HEAD_START = 0.1
 """The share of our own recent loss that is added to both sides, so that newcomers start level."""
 
 

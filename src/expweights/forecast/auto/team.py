@@ -11,7 +11,7 @@ from ...experts.mlpol import PolyWeigher
 from ...experts.scaling import UnitFree
 from ..blend import Blend
 from ..rule import Setting
-from .features import FIRST_DEVIATION, MOST_DEVIATIONS, SUMMARIES
+from .features import FIRST_DEVIATION, LAST_ERROR, MOST_DEVIATIONS, SUMMARIES
 from .nimble import Nimble, forget
 
 STEADY, NIMBLE, SHALLOW, DEEP, TEAM_SIZE = range(5)
@@ -54,7 +54,11 @@ class Team(NamedTuple):
 
 
 def _centred(size: int, variance: float) -> Gaussian:
-    return Gaussian.of(np.zeros(size), np.full(size, 1.0 / variance))
+    variances = np.full(size, variance)
+    variances[LAST_ERROR] *= (
+        0.1  # A single error is mostly noise, and the recent errors hold it too.
+    )
+    return Gaussian.of(np.zeros(size), 1.0 / variances)
 
 
 class _Batch(Scalars):

@@ -10,8 +10,10 @@ from .combinatorial.classes.trees import SpanningTrees as SpanningTrees
 from .combinatorial.hedge import ComponentHedge as ComponentHedge
 from .combinatorial.second_order import ComponentIProd as ComponentIProd
 from .combinatorial.second_order import ComponentSquint as ComponentSquint
+from .combining import Comparison as Comparison
 from .combining import Result as Result
 from .combining import combine as combine
+from .combining import compare as compare
 from .convex.beta import Beta as Beta
 from .convex.cumulant import Cumulant as Cumulant
 from .convex.exponential_weights import ExponentialWeights as ExponentialWeights

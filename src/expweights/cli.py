@@ -43,6 +43,10 @@ Loss = Annotated[
 ]
 Name = Annotated[str | None, _option("--name", "NAME", "The name of the combined forecast.")]
 Json = Annotated[bool, _option("--json", None, "Print the summary as JSON.")]
+Report = Annotated[
+    Path | None, _option("--report", "FILE.html", "Write a page with the verdict and charts.")
+]
+Rules = Annotated[list[str] | None, _option("--rules", "NAMES", "Compare only these rules.")]
 Target = Annotated[str | None, _option("--target", "COL", "The outcome, if it is not 'y'.")]
 Time = Annotated[str | None, _option("--time", "COL", "The time that each row forecasts.")]
 Id = Annotated[list[str] | None, _option("--id", "COLS", "The columns that tell series apart.")]
@@ -87,6 +91,7 @@ def combine(
     loss: Loss = None,
     name: Name = None,
     as_json: Json = False,
+    report: Report = None,
     target: Target = None,
     time: Time = None,
     id: Id = None,
@@ -106,12 +111,16 @@ def combine(
     """Combine the forecasts in a table, and say whether it helped."""
     from . import combining
     from .forecast.rules import DEFAULT_RULE
-    from .tables.writing import check_destination, write_table
+    from .tables.writing import check_destination, check_place, write_table
 
     if apply is not None and out is None:
         out = Path("-")
     if out is not None:
         check_destination(out)
+    if report is not None:
+        if report.suffix.lower() not in (".html", ".htm"):
+            raise InputError(f"{report}: --report writes a web page. End its name with .html.")
+        check_place(report, "--report")
     result = combining.combine(
         files,
         rule=DEFAULT_RULE if rule is None else rule,
@@ -140,8 +149,45 @@ def combine(
         _refuse_to_overwrite(
             out, sources, result.layout.keeps_rows and (bool(apply) or len(files) == 1)
         )
+    if report is not None:
+        result.report(report)
+    if out is not None:
         write_table(forecasts, out)
     print(summary, file=sys.stderr if out == Path("-") else sys.stdout)
+
+
+@app.command()
+def compare(
+    context: typer.Context,
+    files: Files,
+    rules: Rules = None,
+    loss: Loss = None,
+    as_json: Json = False,
+    target: Target = None,
+    time: Time = None,
+    id: Id = None,
+    models: Models = None,
+    exclude: Exclude = None,
+    truth: Truth = None,
+    delay: Delay = None,
+    issued: Issued = None,
+    issued_at: IssuedAt = None,
+    known: Known = None,
+    by: By = None,
+    pool: Pool = None,
+    decimal: Decimal = None,
+    day_first: DayFirst = None,
+) -> None:
+    """Rank every rule on a table, and test each against the plain mean."""
+    from . import combining
+
+    options: dict[str, Any] = {
+        name: _joined(list(value)) if isinstance(value, list | tuple) else value
+        for name, value in context.params.items()
+        if name not in ("files", "as_json")
+    }
+    comparison = combining.compare(files, progress=True, **options)
+    print(json.dumps(comparison.summary, indent=2) if as_json else comparison)
 
 
 def _joined(repeated: list[str] | None) -> str | None:

@@ -5,12 +5,17 @@ from __future__ import annotations
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
 from ..core.arrays import Floats
+from ..core.files import replacing
+from ..report.curves import Curves
 from ..report.summary import Data, Findings, scores_table, summarise
 from ..report.text import summary_text
 from ..tables.arrange import Arrangement, arrange_future
@@ -22,6 +27,9 @@ from ..tables.table import listing
 from ..tables.weights import weights_table
 from ..tables.writing import typed
 from .learning import Learning, pointing_into, predictions_of, with_room
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 class Result:
@@ -64,6 +72,28 @@ class Result:
         by the plain mean's on those rows.
         """
         return self._given.like(scores_table(self._findings[0].scores))
+
+    def plot(self) -> Figure:
+        """Draw the report's charts in one Matplotlib figure, to show or to save."""
+        from ..report.charts import overview
+
+        return overview(self._curves(), self.summary)
+
+    def report(self, path: str | PathLike[str]) -> None:
+        """Write one self-contained HTML page that says whether combining helped, with charts."""
+        from ..report.page import page
+
+        html = page(self._curves(), self.summary).encode()
+        with replacing(Path(path)) as file:
+            file.write(html)
+
+    def _repr_html_(self) -> str:
+        from ..report.page import notebook_display
+
+        return notebook_display(self.summary)
+
+    def _curves(self) -> Curves:
+        return Curves(self._findings, partial(self._learning.fresh_model, self.layout.outputs[0]))
 
     @cached_property
     def weights(self) -> Frame:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import Floats
+from ..core.arrays import Floats, Ints
 from ..forecast.losses import as_task
 from ..forecast.scoring import baselines, blocks, cell_losses
 from ..tables.record import Part
@@ -14,7 +14,8 @@ from ..tables.record import Part
 CONTESTANTS = ("ours", "mean", "median")
 
 
-def _contestants(part: Part, block: slice) -> Floats:
+def contestants(part: Part, block: slice | Ints) -> Floats:
+    """Return `CONTESTANTS` x outputs x rows of forecasts."""
     plain = baselines(part.model.task, part.rounds.forecasts[block])
     return np.concatenate([part.predictions[block].T[None], plain])
 
@@ -34,7 +35,7 @@ def quantile_measures(part: Part, outcomes: Floats, pinball: Floats) -> dict[str
     lower, upper = np.nonzero(np.triu(are_paired, 1))
     inside, counts = np.zeros((2, len(CONTESTANTS), len(lower)))
     for block in blocks(part.rounds.forecasts):
-        said, outcome = _contestants(part, block), outcomes[block]
+        said, outcome = contestants(part, block), outcomes[block]
         low, high = said[:, lower], said[:, upper]
         inside += ((low <= outcome) & (outcome <= high)).sum(axis=-1)
         counts += (~np.isnan(low + high + outcome)).sum(axis=-1)
@@ -57,7 +58,7 @@ def class_measures(part: Part, outcomes: Floats) -> dict[str, Any]:
     tasks = [as_task(loss, None, classes)[0] for loss in ("brier", "log")]
     sums, rows = np.zeros((3, len(CONTESTANTS))), np.zeros(len(CONTESTANTS))
     for block in blocks(part.rounds.forecasts):
-        said, outcome = _contestants(part, block), outcomes[block]
+        said, outcome = contestants(part, block), outcomes[block]
         counts = ~np.isnan(said[0, 0] + outcome)
         said, outcome = said[..., counts], outcome[counts]
         sums[:2] += [cell_losses(task, said, outcome).sum(axis=(1, 2)) for task in tasks]

@@ -87,7 +87,7 @@ class Findings:
             found["quantiles"] = quantile_measures(part, outcomes, pinball)
         if self.best is not None and model.task.probabilities:
             found["probabilities"] = class_measures(part, outcomes)
-        return {**_plain(found), "scores": self.scores}
+        return {**strict(found), "scores": self.scores}
 
     def _verdict(self) -> Data:
         if self.best is None:
@@ -191,22 +191,22 @@ def score_rows(task: Task, ours: str, forecasters: Sequence[str], totals: Tally)
 def _rows(task: Task, names: list[str], kind: str, tally: Tally) -> list[Data]:
     columns = np.atleast_1d(tally.average(task), tally.rows, tally.relative_to_mean)
     return [
-        _plain({"name": n, "kind": kind, "loss": a, "rows": int(b), "relative_to_mean": c})
+        strict({"name": n, "kind": kind, "loss": a, "rows": int(b), "relative_to_mean": c})
         for n, a, b, c in zip(names, *columns, strict=True)
     ]
 
 
 def scores_table(scores: list[Data]) -> pl.DataFrame:
-    numbers = {"loss": pl.Float64, "relative_to_mean": pl.Float64}
-    return pl.DataFrame(scores, schema_overrides=numbers, infer_schema_length=None)
+    """A column with no value at all is still a column of numbers."""
+    return pl.DataFrame(scores, infer_schema_length=None).cast({pl.Null: pl.Float64})
 
 
-def _plain(value: Any) -> Any:
+def strict(value: Any) -> Any:
     """Python's own types, with None for a number that is not finite."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
+        return {key: strict(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return [strict(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -18,28 +18,32 @@ def summary_text(summary: Data) -> str:
     verdict, intervals = summary["verdict"], summary["intervals"]
     sections = [
         [summary["timing"]],
-        [verdict["headline"], *_wrapped(verdict["text"], *series_sentences(summary))],
+        [verdict["headline"], *wrapped(verdict["text"], *series_sentences(summary))],
         _score_lines(summary),
         _measure_lines(summary, summary["name"]),
-        _wrapped(*regret_sentences(summary, summary)),
+        wrapped(*regret_sentences(summary, summary)),
     ]
     if intervals and intervals["scored_rows"]:
         sections += [
-            _wrapped(f"Intervals. {intervals['verdict']['text']}"),
+            wrapped(f"Intervals. {intervals['verdict']['text']}"),
             _measure_lines(intervals, summary["name"]),
-            _wrapped(*regret_sentences(summary, intervals)),
+            wrapped(*regret_sentences(summary, intervals)),
         ]
     sections += [
-        _wrapped(*(f"{term}: {text}" for term, text in particulars(summary)), indent="  "),
+        wrapped(*(f"{term}: {text}" for term, text in particulars(summary)), indent="  "),
         [f"Note: {note}" for note in summary["notes"]],
     ]
+    return paragraphs(sections)
+
+
+def paragraphs(sections: list[list[str]]) -> str:
     return "\n\n".join("\n".join(map(printable, lines)) for lines in sections if lines)
 
 
-def _wrapped(*paragraphs: str, indent: str = "") -> list[str]:
+def wrapped(*texts: str, indent: str = "") -> list[str]:
     return [
         line
-        for text in paragraphs
+        for text in texts
         for line in wrap(printable(text), WIDTH, subsequent_indent=indent, break_on_hyphens=False)
     ]
 
@@ -64,33 +68,33 @@ def listed_scores(summary: Data) -> tuple[list[Data], int]:
     if len(ranked) > MOST_LISTED:
         trusted = sorted(ranked, key=lambda name: -abs(weights[name] or 0.0))
         kept = {*ranked[: MOST_LISTED // 2], *trusted[: MOST_LISTED // 4], ranked[-1]}
-    rows = [row for row in summary["scores"] if row["kind"] != "forecaster" or row["name"] in kept]
+    rows = [
+        row
+        for row in summary["scores"]
+        if (row["name"] in kept if row["kind"] == "forecaster" else summary["scored_rows"])
+    ]
     return rows, len(ranked) - len(kept)
 
 
 def _score_lines(summary: Data) -> list[str]:
     rows, omitted = listed_scores(summary)
-    weight = "next weight" if weights_are_single(summary) else "avg. next weight"
-    table = [["", "", f"{summary['loss']} loss", "vs mean", "rows", weight]]
+    table = [["", "", f"{summary['loss']} loss", "vs mean", "rows", weight_heading(summary)]]
     for row in rows:
-        is_forecaster = row["kind"] == "forecaster"
-        if is_forecaster or summary["scored_rows"]:
-            name = printable(row["name"], NAME_WIDTH)
-            kind = summary["rule"] if row["kind"] == "combined" else row["kind"]
-            figures = number(row["loss"]), factor(row["relative_to_mean"]), f"{row['rows']:,}"
-            share = factor(summary["next_weights"][row["name"]]) if is_forecaster else ""
-            table.append([name, kind, *figures, share])
+        kind = summary["rule"] if row["kind"] == "combined" else row["kind"]
+        figures = number(row["loss"]), factor(row["relative_to_mean"]), f"{row['rows']:,}"
+        weight = factor(summary["next_weights"][row["name"]]) if row["kind"] == "forecaster" else ""
+        table.append([printable(row["name"], NAME_WIDTH), kind, *figures, weight])
     lines = aligned(table, left=2)
     if omitted:
         lines.append(f"  ({omitted:,} more forecasters are in --json and result.scores)")
-    return lines + _wrapped(*oracle_sentences(summary))
+    return lines + wrapped(*oracle_sentences(summary))
 
 
 def oracle_sentences(summary: Data) -> list[str]:
     if not summary["scored_rows"]:
         return []
     groups = ", afresh for each group" if summary["groups"] > 1 else ""
-    text = f"Oracles are chosen with all the outcomes known{groups}."
+    text = f"Oracles are chosen with all the outcomes known{groups}, and have no offset."
     if sample := summary.get("oracle_sample"):
         text += (
             f" The blends and the sequence saw a sample of {sample['rows']:,} rows, on which our "
@@ -99,10 +103,10 @@ def oracle_sentences(summary: Data) -> list[str]:
     return [text]
 
 
-def weights_are_single(summary: Data) -> bool:
-    """Tell whether there is one set of weights, or else an average over groups and outputs."""
+def weight_heading(summary: Data) -> str:
+    """With several groups or outputs, the summary's weights are their average."""
     has_outputs = "quantiles" in summary or summary.get("probabilities", {}).get("classes")
-    return summary["groups"] == 1 and not has_outputs
+    return "avg. next weight" if summary["groups"] > 1 or has_outputs else "next weight"
 
 
 def measure_rows(part: Data) -> list[list[str]]:

@@ -24,9 +24,13 @@ def check_destination(path: Path) -> None:
         return
     if path.suffix.lower() not in (*PARQUET_SUFFIXES, *SEPARATORS):
         raise InputError(f"{path}: --out writes .csv, .tsv or .parquet. Use one of these endings.")
+    check_place(path, "--out")
+
+
+def check_place(path: Path, option: str) -> None:
     if path.is_dir() or not path.parent.is_dir():
         problem = "this is a folder" if path.is_dir() else "its folder does not exist"
-        raise InputError(f"{path}: {problem}. Choose another place for --out.")
+        raise InputError(f"{path}: {problem}. Choose another place for {option}.")
 
 
 def write_table(frame: pl.DataFrame, path: Path) -> None:

@@ -1,0 +1,293 @@
+"""The charts of a run. Each draws on Matplotlib axes, for `result.plot()` and for the page alike."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from matplotlib import rc_context
+from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
+
+from ..core.arrays import Floats
+from ..forecast.scoring import blocks, zeroed
+from .curves import Curves
+from .measures import contestants
+from .summary import Data
+from .words import printable
+
+INK, MUTED, FAINT = "#1b2430", "#667085", "#e4e7ec"
+OURS, MEAN, MEDIAN, BEST, GAIN, LOSS = (
+    "#2456d6",
+    "#667085",
+    "#b3bac6",
+    "#e08a1e",
+    "#178a5b",
+    "#cf4436",
+)
+PALETTE = ("#2456d6", "#e08a1e", "#178a5b", "#cf4436", "#8656c9", "#1ba3b8", "#d560a4", "#8a6d3b")
+
+STYLE: dict[Any, Any] = {
+    "font.size": 9.5,
+    "text.color": INK,
+    "text.usetex": False,
+    "text.parse_math": True,  # Only then is an escaped dollar sign shown as a plain one.
+    "axes.edgecolor": FAINT,
+    "axes.labelcolor": MUTED,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.spines.left": False,
+    "axes.grid": True,
+    "axes.grid.axis": "y",
+    "axes.axisbelow": True,
+    "axes.xmargin": 0.01,
+    "grid.color": FAINT,
+    "xtick.color": FAINT,
+    "xtick.labelcolor": MUTED,
+    "ytick.labelcolor": MUTED,
+    "ytick.major.size": 0,
+    "lines.linewidth": 1.5,
+    "legend.frameon": False,
+    "legend.handlelength": 1.3,
+    "legend.columnspacing": 1.3,
+    "legend.handletextpad": 0.5,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "expweights",
+}
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    caption: str
+    draw: Callable[[Axes], None]
+    is_wide: bool = False
+
+
+def charts(curves: Curves, summary: Data) -> list[Chart]:
+    """The charts that this run has something to show in, in reading order."""
+    part, is_scored = curves.findings[-1].part, summary["scored_rows"] > 0
+    task, loss = part.model.task, summary["loss"]
+    found = []
+
+    def add(draw: Callable[..., None], title: str, caption: str, is_wide: bool = False) -> None:
+        found.append(Chart(title, caption, partial(draw, curves, summary), is_wide))
+
+    if not task.probabilities:
+        add(_forecasts, "Forecasts against outcomes", _forecasts_caption(curves), True)
+    elif is_scored:
+        caption = "The average probability given to what then happened. Higher is better."
+        add(_chances, "Forecasts against outcomes", caption, True)
+    caption = "How far each forecaster was trusted. Any below zero cancel the others' errors."
+    if summary["groups"] > 1:
+        caption += " Each group has its own weights; this is their average."
+    add(_weights, "Weights over time", caption, True)
+    if not is_scored:
+        return found
+    add(_cumulative, "Cumulative loss", f"The running total of {loss} loss. Lower is better.")
+    add(_saved, "Loss saved against the plain mean", "Combining is helping wherever this rises.")
+    caption = "Our total loss less each forecaster's. Below zero, combining did better."
+    if summary["certificate"]["bound"] is not None:
+        caption += " The certificate is the most that the rule's theorem allows."
+    has_calibration = task.quantiles or task.probabilities
+    add(_regret, "Regret and its certificate", caption, not has_calibration)
+    if task.quantiles:
+        add(_calibration, "Coverage", "On the diagonal, each quantile covers what it promises.")
+    elif task.probabilities:
+        add(_calibration, "Calibration", "On the diagonal, things happen as often as forecast.")
+    return found
+
+
+def overview(curves: Curves, summary: Data) -> Figure:
+    """All the charts in one figure, which pyplot manages."""
+    from matplotlib import pyplot
+
+    shown = charts(curves, summary)
+    cells = [at for at, chart in enumerate(shown) for _ in range(1 + chart.is_wide)]
+    mosaic: Any = np.reshape(cells, (-1, 2)).tolist()
+    with rc_context(STYLE):
+        size = 11, 0.4 + 2.8 * len(mosaic)
+        figure, axes = pyplot.subplot_mosaic(mosaic, figsize=size, layout="constrained")
+        figure.suptitle(summary["verdict"]["headline"], fontsize=13, fontweight="bold")
+        for chart, its_axes in zip(shown, axes.values(), strict=True):
+            chart.draw(its_axes)
+            its_axes.set_title(chart.title, loc="left", fontweight="bold", pad=36)
+    return figure
+
+
+def _text(name: str, most: int = 24) -> str:
+    """A user's name as a label. A dollar would start a formula, and a leading underscore hide it."""
+    return " " * name.startswith("_") + printable(name, most).replace("$", r"\$")
+
+
+def _short(value: float, _: object = None) -> str:
+    for size, suffix in ((1e15, None), (1e9, "B"), (1e6, "M"), (1e3, "k")):
+        if abs(value) >= size * (10 if suffix == "k" else 1):
+            return f"{value:.3g}" if suffix is None else f"{value / size:.10g}{suffix}"
+    return f"{value + 0.0:,.10g}"
+
+
+def _finish(axes: Axes, columns: int = 4) -> None:
+    axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    axes.yaxis.set_major_formatter(FuncFormatter(_short))
+    if isinstance(axes.xaxis.get_major_locator(), AutoDateLocator):
+        dates = AutoDateLocator(minticks=3, maxticks=9)
+        axes.xaxis.set(major_locator=dates, major_formatter=ConciseDateFormatter(dates))
+    _legend(axes, columns)
+
+
+def _legend(axes: Axes, columns: int) -> None:
+    if axes.get_legend_handles_labels()[0]:
+        axes.legend(
+            loc="lower left", bbox_to_anchor=(0, 1.03), ncols=columns, borderpad=0, borderaxespad=0
+        )
+
+
+def _line(axes: Axes, x: Any, y: Floats, color: str, label: str | None, **style: Any) -> None:
+    has_value = y == y
+    style.setdefault("marker", "o" if has_value.sum() == 1 else "")
+    axes.plot(x[has_value], y[has_value], color=color, label=label, **style)
+
+
+def _forecasts_caption(curves: Curves) -> str:
+    run, rows = curves.first.run, curves.shown_rows
+    caption = f"The latest {len(rows):,} times" if len(rows) > 1 else "The only time"
+    if run.series.size > 1:
+        name = " / ".join(run.series.labels.row(int(run.series.codes[rows[0]])))
+        caption += f" of {printable(name, 60)}, the series with the most loss at stake"
+    return caption + (", each as it was last forecast." if run.horizons else ".")
+
+
+def _forecasts(curves: Curves, summary: Data, axes: Axes) -> None:
+    run, rows = curves.first.run, curves.shown_rows
+    x, outcomes, part = curves.times(rows), run.outcomes[rows], run.parts[0]
+    middle = np.abs(np.array(part.outputs.levels or [0.5]) - 0.5).argmin()
+    ours, theirs = part.predictions[rows, middle], part.rounds.forecasts[rows, middle]
+    _line(axes, x, ours, OURS, _text(run.name), linewidth=2.0, zorder=3)
+    if not np.isnan(outcomes).all():
+        axes.plot(x, outcomes, "o", color=INK, markersize=2.3, label="outcome", zorder=4)
+    _line(axes, x, contestants(part, rows)[1, middle], MEAN, "plain mean", linewidth=1.0)
+    levels, quantiles = run.parts[-1].outputs.levels or (), run.parts[-1].predictions[rows]
+    if len(levels) > 1:
+        low, high = quantiles[:, 0], quantiles[:, -1]
+        label = f"our {100 * levels[0]:g}% to {100 * levels[-1]:g}% quantiles"
+    else:
+        low, high = np.fmin.reduce(theirs, axis=1), np.fmax.reduce(theirs, axis=1)
+        label = "range of the forecasters"
+    axes.fill_between(x, low, high, color=OURS, alpha=0.1, linewidth=0, label=label)
+    # One absurd value must not flatten the rest.
+    values = np.concatenate([ours, outcomes, low, high])
+    if len(values := values[values == values]):
+        bottom, top = np.quantile(values, [0.03, 0.97])
+        usual = values[(values >= 2 * bottom - top) & (values <= 2 * top - bottom)]
+        if len(usual) and (margin := 0.05 * np.ptp(usual)) > 1e-12 * abs(top):
+            axes.set_ylim(usual.min() - margin, usual.max() + margin)
+    _finish(axes)
+
+
+def _chances(curves: Curves, summary: Data, axes: Axes) -> None:
+    part, outcomes = curves.first.part, curves.first.run.outcomes
+    chances = np.empty((2, len(outcomes)))
+    for block in blocks(part.rounds.forecasts):
+        said, came = contestants(part, block)[:2], outcomes[block]
+        said = said if part.outputs.classes else np.concatenate([1.0 - said, said], axis=1)
+        given = said[:, zeroed(came).astype(np.int64), np.arange(len(came))]
+        chances[:, block] = np.where(came == came, given, np.nan)
+    stretches = curves.stretches(40)
+    _line(
+        axes, stretches.ends, stretches.averages(chances[0]), OURS, _text(summary["name"]), zorder=3
+    )
+    _line(axes, stretches.ends, stretches.averages(chances[1]), MEAN, "plain mean")
+    _finish(axes)
+    axes.yaxis.set_major_formatter(PercentFormatter(1.0))
+
+
+def _weights(curves: Curves, summary: Data, axes: Axes) -> None:
+    """Positive weights pile up from zero, and negative ones down."""
+    names, (x, trusted, others) = curves.first.part.outputs.forecasters, curves.weights
+    labels, weights = [_text(names[k]) for k in trusted], np.array([*trusted.values()])
+    colors = list(PALETTE[: len(labels)])
+    if others is not None:
+        labels.append(f"{len(names) - len(trusted):,} others")
+        weights, colors = np.vstack([weights, others]), [*colors, FAINT]
+    has_value = ~np.isnan(weights).any(axis=0)
+    x, weights = x[has_value], weights[:, has_value]
+    if len(x) == 1:
+        axes.bar(labels, weights[:, 0], 0.6, color=colors)
+    else:
+        look: dict[str, Any] = {"colors": colors, "alpha": 0.85, "edgecolor": "white", "lw": 0.4}
+        axes.stackplot(x, np.maximum(weights, 0.0), labels=labels, **look)
+        axes.stackplot(x, np.minimum(weights, 0.0), **look)
+    axes.axhline(0.0, color=INK, linewidth=0.8)
+    _finish(axes, 4 if len(labels) > 5 else 5)
+
+
+def _cumulative(curves: Curves, summary: Data, axes: Axes) -> None:
+    x, totals = curves.cumulative
+    _line(axes, x, totals["ours"], OURS, _text(summary["name"]), linewidth=2.2, zorder=3)
+    _line(
+        axes,
+        x,
+        totals["best"],
+        BEST,
+        f"{_text(summary['verdict']['best_forecaster'], 20)} (best forecaster)",
+    )
+    _line(axes, x, totals["mean"], MEAN, "plain mean")
+    _line(axes, x, totals["median"], MEDIAN, "median")
+    _finish(axes, 2)
+
+
+def _saved(curves: Curves, summary: Data, axes: Axes) -> None:
+    x, totals = curves.cumulative
+    saved = totals["mean"] - totals["ours"]
+    saved[np.abs(saved) <= 1e-9 * np.abs(totals["mean"])] = 0.0
+    axes.axhline(0.0, color=MEDIAN, linewidth=0.8)
+    for color, side in ((GAIN, np.maximum), (LOSS, np.minimum)):
+        axes.fill_between(x, side(saved, 0.0), color=color, alpha=0.14, linewidth=0)
+    _line(axes, x, saved, GAIN if saved[-1] >= 0 else LOSS, None, linewidth=2.0)
+    _finish(axes)
+
+
+def _regret(curves: Curves, summary: Data, axes: Axes) -> None:
+    ranked = [
+        row["name"] for row in summary["scores"] if row["kind"] == "forecaster" and row["rows"]
+    ]
+    names, proofs = ranked[:8], summary["certificate"]["forecasters"]
+    regrets, bounds = (
+        np.array([proofs[n][key] for n in names], float) for key in ("regret", "bound")
+    )
+    places = np.arange(len(names))
+    axes.barh(places, regrets, 0.55, color=OURS, label="regret")
+    if not np.isnan(bounds).all():
+        axes.plot(
+            bounds, places, "|", color=INK, markersize=13, markeredgewidth=2, label="certificate"
+        )
+    axes.axvline(0.0, color=MEAN, linewidth=0.8)
+    axes.set_yticks(places, [_text(name) for name in names])
+    axes.set_ylim(len(names) - 0.4, -0.6)
+    axes.use_sticky_edges = False
+    axes.margins(x=0.04)
+    axes.grid(False, axis="y")
+    axes.grid(True, axis="x")
+    axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_formatter(FuncFormatter(_short))
+    _legend(axes, 2)
+
+
+def _calibration(curves: Curves, summary: Data, axes: Axes) -> None:
+    promised, came = curves.calibration()
+    axes.plot([0, 1], [0, 1], color=MEDIAN, linewidth=0.8, linestyle="--")
+    dots: dict[str, Any] = {"marker": "o", "markersize": 3.5 if came.shape[1] < 30 else 0}
+    _line(axes, promised[0], came[0], OURS, _text(summary["name"]), zorder=3, **dots)
+    _line(axes, promised[1], came[1], MEAN, "plain mean", **dots)
+    _finish(axes)
+    is_level = curves.findings[-1].part.model.task.quantiles
+    axes.set_xlabel("quantile level" if is_level else "probability forecast")
+    axes.set_ylabel("outcomes below" if is_level else "happened")
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(PercentFormatter(1.0, 0))

@@ -1,1 +1,1 @@
-"""Thin adapters for other frameworks, each an optional extra."""
+"""Adapters for other frameworks. Each module imports its framework, which is an optional extra."""

@@ -1,0 +1,122 @@
+"""An sktime forecaster that learns how to combine others as outcomes arrive."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from sktime.forecasting.base import ForecastingHorizon
+from sktime.forecasting.base._meta import _HeterogenousEnsembleForecaster
+
+from ..core.arrays import as_count
+from ..forecast.combiner import Combiner
+from ..forecast.losses import LossChoice
+from ..forecast.rules import DEFAULT_RULE, RuleChoice
+
+
+class OnlineEnsemble(_HeterogenousEnsembleForecaster):
+    """Combine sktime forecasters, and learn their weights from each `update`.
+
+    An update first asks the forecasters for the new times, which they have not seen, and learns from
+    their errors. So weights suit the horizons that updates span. `update_params` concerns only the
+    forecasters. Each series of a panel, and each variable, is learned by itself.
+
+    Parameters
+    ----------
+    forecasters : list of forecasters, or of (name, forecaster) pairs
+    rule, loss : as in `ew.Combiner`
+    backtest : int, default=0
+        `fit` learns its first weights from so many of the last outcomes, one update at a time.
+    n_jobs : int, optional
+        How many forecasters are fitted at once.
+
+    Examples
+    --------
+    >>> from expweights.integrations.sktime import OnlineEnsemble
+    >>> from sktime.datasets import load_airline
+    >>> from sktime.forecasting.naive import NaiveForecaster
+    >>> forecasters = [("last", NaiveForecaster()), ("mean", NaiveForecaster("mean"))]
+    >>> ensemble = OnlineEnsemble(forecasters, "squint", backtest=12).fit(load_airline())
+    >>> ensemble.weights_["last"] > 0.5
+    True
+    """
+
+    _tags: ClassVar[dict[str, Any]] = {
+        "authors": "expweights",
+        "maintainers": "expweights",
+        "y_inner_mtype": "pd.Series",
+        "capability:multivariate": False,
+        "capability:exogenous": True,
+        "capability:update": True,
+        "requires-fh-in-fit": False,
+    }
+
+    def __init__(
+        self,
+        forecasters: list[Any],
+        rule: RuleChoice = DEFAULT_RULE,
+        loss: LossChoice = None,
+        backtest: int = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.rule, self.loss, self.backtest = rule, loss, backtest
+        super().__init__(forecasters=forecasters, n_jobs=n_jobs)
+        self._anytagis_then_set("requires-fh-in-fit", True, False, self._forecasters)
+        for capability in ("capability:missing_values", "capability:insample"):
+            self._anytagis_then_set(capability, False, True, self._forecasters)
+
+    def _fit(self, y: pd.Series, X: pd.DataFrame | None, fh: ForecastingHorizon | None) -> Self:
+        self.combiner_, self._name = Combiner(self.rule, self.loss), y.name
+        start = len(y) - as_count(self.backtest, "backtest", least=0, most=len(y) - 1)
+        if start < len(y):
+            self._fit_on(y.iloc[:start], _beside(X, y.iloc[:start]), fh)
+            for at in range(start, len(y)):
+                self._update(y.iloc[at : at + 1], _beside(X, y.iloc[at : at + 1]))
+        self._fit_on(y, X, fh)
+        self.weights_ = self.combiner_.weights()
+        return self
+
+    def _fit_on(self, y: pd.Series, X: pd.DataFrame | None, fh: ForecastingHorizon | None) -> None:
+        self._fit_forecasters(None, y, X, fh)
+        self._latest = y.index[-1]
+
+    def _update(
+        self, y: pd.Series, X: pd.DataFrame | None = None, update_params: bool = True
+    ) -> Self:
+        # Windows may overlap, and an outcome that the forecasters have seen would flatter them.
+        new = y[y.index > self._latest]
+        if len(new):
+            fh = ForecastingHorizon(new.index, is_relative=False, freq=self.cutoff)
+            if self.get_tag("requires-fh-in-fit"):
+                fh = self.fh
+            forecasts = self._forecasts(fh, _beside(X, new))
+            self.combiner_.learn(forecasts, new.reindex(forecasts.index).to_numpy(float))
+            self._latest, self.weights_ = new.index[-1], self.combiner_.weights()
+        super()._update(y, X, update_params)
+        return self
+
+    def _predict(self, fh: ForecastingHorizon, X: pd.DataFrame | None) -> pd.Series:
+        forecasts = self._forecasts(fh, X)
+        return pd.Series(self.combiner_.peek(forecasts), forecasts.index, name=self._name)
+
+    def _forecasts(self, fh: ForecastingHorizon, X: pd.DataFrame | None) -> pd.DataFrame:
+        said = self._predict_forecasters(fh, X)
+        values = np.column_stack(said).astype(float)
+        return pd.DataFrame(values, said[0].index, self._get_forecaster_names())
+
+    @classmethod
+    def get_test_params(cls, parameter_set: str = "default") -> list[dict[str, Any]]:
+        """Return the settings with which sktime's own checks build this forecaster."""
+        from sktime.forecasting.naive import NaiveForecaster
+
+        forecasters = [("last", NaiveForecaster()), ("mean", NaiveForecaster("mean"))]
+        return [
+            {"forecasters": forecasters},
+            {"forecasters": forecasters, "rule": "squint", "backtest": 1},
+        ]
+
+
+def _beside(X: pd.DataFrame | None, y: pd.Series) -> pd.DataFrame | None:
+    """The exogenous rows for those times."""
+    return None if X is None else X[X.index.isin(y.index)]

@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+
+import expweights as ew
+
+pytest.importorskip("sktime")
+from sklearn.linear_model import LinearRegression
+from sktime.datasets import load_airline
+from sktime.forecasting.compose import make_reduction
+from sktime.forecasting.naive import NaiveForecaster
+from sktime.utils.estimator_checks import check_estimator
+
+from expweights.integrations.sktime import OnlineEnsemble
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+Y = load_airline()
+MEMBERS = [("last", NaiveForecaster()), ("seasonal", NaiveForecaster(sp=12))]
+
+
+def test_sktimes_own_checks():
+    # The other setting differs only in its rule and in fitting less, and would double the time.
+    forecaster = OnlineEnsemble(**OnlineEnsemble.get_test_params()[1])
+    results = check_estimator(forecaster, raise_exceptions=True, verbose=False)
+    assert set(results.values()) == {"PASSED"}
+
+
+def replayed(first, step):
+    """The members' forecasts by hand: the last value before each block, and a year before."""
+    at = np.arange(first, len(Y))
+    said = np.column_stack([Y.iloc[at - (at - first) % step - 1], Y.iloc[at - 12]])
+    return ew.replay(said, Y.iloc[at], "squint", block=step)
+
+
+@pytest.mark.parametrize("step", [1, 3])
+def test_updates_forecast_as_replay_does_though_their_windows_overlap(step):
+    ensemble, ours = OnlineEnsemble(MEMBERS, "squint").fit(Y.iloc[:132]), []
+    for stop in range(132 + step, len(Y) + 1, step):
+        ours += ensemble.predict(np.arange(step) + 1).tolist()
+        ensemble.update(Y.iloc[stop - 5 : stop]).update(Y.iloc[stop - 2 : stop])
+    assert ours == pytest.approx(replayed(132, step).predictions, rel=1e-12)
+
+
+def test_a_backtest_learns_what_updates_would():
+    ensemble = OnlineEnsemble(MEMBERS, "squint", backtest=6).fit(Y)
+    assert list(ensemble.weights_.values()) == pytest.approx(replayed(138, 1).next_weights)
+    with pytest.raises(ew.InputError, match="backtest"):
+        OnlineEnsemble(MEMBERS, backtest=len(Y)).fit(Y)
+
+
+def test_members_that_need_their_horizon_in_fit_are_scored_at_that_horizon():
+    direct = make_reduction(LinearRegression(), "direct", window_length=13)
+    ensemble = OnlineEnsemble([MEMBERS[0], ("direct", direct)], "squint").fit(Y[:120], fh=[1, 2])
+    for start in range(120, 144, 4):
+        ensemble.update(Y[start : start + 4])
+    assert ensemble.combiner_.model.lessons()[0] == 12
+    assert ensemble.weights_["direct"] > 0.5

@@ -7,6 +7,7 @@ from river import base, ensemble
 from timing import least_seconds, make_table, yardstick
 
 import expweights as ew
+from expweights.forecast.ridge import MOST_FORECASTERS
 from expweights.forecast.rules import RULES
 
 SIZES = {10: 200_000, 100: 40_000, 10_000: 1000}
@@ -34,6 +35,8 @@ def rules() -> None:
     for rule in (name for name in RULES if name != "bayes"):
         cells = []
         for place, (k, (X, y)) in enumerate(tables.items()):
+            if rule == "ridge" and k > MOST_FORECASTERS:
+                break
             seconds = replay_seconds(X, y, rule)
             goal = f" ({GOALS[rule][place]})" if rule in GOALS else ""
             cells.append(f"{1e6 * seconds:.3g}  {loops[k] / seconds:.3g}x{goal}")

@@ -214,35 +214,32 @@ def test_each_horizon_has_its_own_offset():
 
 
 def lure(rounds):
-    """Play outcomes that always side with textbook Squint against `auto`."""
-    rng, live, guard = np.random.default_rng(0), ew.Combiner(), ew.Combiner("squint")
-    rows, outcomes = rng.normal(size=(rounds, 3)), []
-    for row in rows:
-        safe = guard.predict(row)
-        outcomes.append(safe + (np.sign(safe - live.predict(row)) or rng.choice([-1, 1])))
-        live.update(outcomes[-1])
-        guard.update(outcomes[-1])
-    return rows, np.array(outcomes)
+    """Play outcomes that side with the guard. Return the table, and what it and the members said."""
+    rng, model = np.random.default_rng(0), Model(forecasters=3)
+    X, y, said = rng.normal(size=(rounds, 3)), np.zeros(rounds), np.zeros((rounds, 2))
+    for t in range(rounds):
+        row = Rounds(X[t, None, None], y[t : t + 1], *np.array([[0], [1]]), np.array([0, 1]))
+        safe, bold = said[t] = model.forecast(row).memos[0, :2]
+        y[t] = safe + (np.sign(safe - bold) or 1.0)
+        model.run(row)
+    return X, y, *said.T
 
 
 def test_the_guard_keeps_its_promise_unaided_by_any_measured_term():
-    X, y = lure(4000)
+    X, y, safe, bold = lure(1000)
     run = ew.replay(X, y)
-    kernel = run.model.groups[0].rule
-    played, safe = (run.predictions - y) ** 2, errors(X, y, "squint")
-    assert_allclose(kernel.excess, (played - safe).sum())
-    assert np.isclose(played, safe, rtol=1e-12)[1:].sum() > 100, "the guard was never needed"
-    assert (kernel.excess <= (ALLOWANCE + 1) * kernel.noise).all()
-    assert run.regret([1, 0, 0]) <= run.bound([1, 0, 0]) < 60 * math.sqrt(len(y))
-    assert_allclose(explained(run, X), run.predictions, atol=1e-12)
+    excess = np.cumsum((run.predictions - y) ** 2 - (safe - y) ** 2)
+    noise = np.sqrt(np.cumsum(((bold - y) ** 2 - (safe - y) ** 2) ** 2))
+    trails = np.r_[False, (excess > ALLOWANCE * noise)[:-1]]
+    assert_array_equal(run.predictions, np.where(trails, safe, bold))
+    assert (excess <= (ALLOWANCE + 1) * noise).all()
+    assert np.sum((bold - y) ** 2 - (safe - y) ** 2) > 2 * (ALLOWANCE + 1) * noise[-1]
+    assert all(run.regret(rival) <= run.bound(rival) for rival in np.eye(3))
+    assert_array_equal(run.offsets[run.predictions == safe], 0)
 
-
-def test_an_absurd_forecast_does_not_drag_the_guard_into_play():
-    X, y = lure(1500)
-    on_guard = np.isclose(errors(X, y), errors(X, y, "squint"), rtol=1e-12)
-    row = np.flatnonzero(on_guard)[-1]
+    # The guard is not played in a row with an absurd forecast.
+    row = np.flatnonzero(run.predictions == safe)[-1]
     X[row, 1] = 1e10
-    assert row > 100
     assert abs(ew.replay(X, y).predictions[row]) < 5
 
 

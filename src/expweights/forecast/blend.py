@@ -137,10 +137,9 @@ class Blend(NamedTuple):
         for k in lanes(self.drift.size):
             self.drift[k] += lesson.weight * drift * row.read(output, k)[1]
 
-    def commit(self, boldness: float = 1.0) -> None:
-        """End a batch. A `boldness` above 1 magnifies its regrets, and voids the certificate."""
+    def commit(self) -> None:
         if self.batch.size >= 0.0:
-            self.learner.absorb(self.regrets, boldness, self.batch.size)
+            self.learner.absorb(self.regrets, 1.0, self.batch.size)
             self.batch.size = -1.0
         self.learner.weigh(self.weights)
 

@@ -19,16 +19,20 @@ import numpy as np
 from ...core.arrays import Floats
 from ...core.kernels import Scalars
 from ...core.lanes import Lanes, anywhere, lanes, maximum, minimum, muladd, sqrt, where
-from ...experts.base import Rivals
+from ...experts.base import Rivals, per_rival
 from ...experts.scaling import Clipped
 from ...experts.squint import SquintWeigher
 from ..blend import Blend
 from ..losses import Loss
 from ..rule import Lesson, Row, Setting
 from .ensemble import Ensemble
+from .patience import commit_if_due
 
 ALLOWANCE = 4.0
 """By how many standard errors the bold rule may trail the guard."""
+
+PATIENCE = 0.23
+"""The guard takes rounds together until their regret is this share of the largest so far."""
 
 
 class _Alarm(Scalars):
@@ -95,7 +99,8 @@ class Guarded(NamedTuple):
         self.bold.observe(row, loss, Lesson(outcome, weight, bold, rest, is_current))
 
     def commit(self) -> None:
-        self.guard.commit()
+        must_weigh = not self.bold.rota.batch.is_open
+        commit_if_due(self.guard, PATIENCE, 1.0, self.guard.weights, must_weigh)
         self.bold.commit()
         worst: Lanes = 0.0
         for k in lanes(self.excess.size):
@@ -110,4 +115,6 @@ class Guarded(NamedTuple):
 
     def bound(self, mixture: Floats | None) -> Floats:
         charge = np.maximum((ALLOWANCE + 1.0) * self.noise, self.excess)
+        is_open = per_rival(self.guard.batch.size) >= 0.0
+        charge += np.maximum(self.guard.regrets, 0.0) * is_open  # The guard has yet to learn these.
         return self.guard.bound(mixture) + Rivals(self.guard.prior, mixture).average(charge)

@@ -8,27 +8,22 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ...core.arrays import Floats
-from ...core.jit import inline
 from ...core.lanes import Lanes, lanes, largest, maximum, muladd
 from ...experts.scaling import UnitFree
 from ...experts.squint import SquintWeigher
 from ..blend import Blend
 from ..losses import Loss
 from ..rule import Lesson, Row
+from .patience import commit_if_due, forget
 
 BOLDNESS = 8.0
 """How many times the theory's largest learning rate is allowed."""
 
+PATIENCE = 0.53  # Not round, so that rounding decides no ties.
 REGRET_FORGETTING, LOSS_FORGETTING = 0.0125, 0.04
 
 HEAD_START = 0.1
 """The share of our own recent loss that is added to both sides, so that newcomers start level."""
-
-
-@inline
-def forget(blend: Blend, retention: float) -> None:
-    """Shrink the past regrets of a blend whose learner is `UnitFree`."""
-    blend.learner.forget(retention)  # type: ignore[attr-defined]
 
 
 class Nimble(NamedTuple):
@@ -39,13 +34,15 @@ class Nimble(NamedTuple):
     """
 
     blend: Blend
+    integrals: Floats  # Squint's own weights.
     theirs: Floats
     ours: Floats  # On the rows that each one answered.
 
     @classmethod
     def of(cls, prior: Floats) -> Self:
         learner = UnitFree.of(SquintWeigher.of(prior))
-        return cls(Blend.of(learner, prior), np.zeros_like(prior), np.zeros_like(prior))
+        integrals, theirs, ours = (np.zeros_like(prior) for _ in range(3))
+        return cls(Blend.of(learner, prior), integrals, theirs, ours)
 
     def observe(self, row: Row, output: int, loss: Loss, lesson: Lesson, mean: float) -> None:
         slope = lesson.weight * loss.slope(mean, lesson.outcome, output)
@@ -58,13 +55,15 @@ class Nimble(NamedTuple):
 
     def forget(self, retention: float) -> None:
         forget(self.blend, retention)
+        self.blend.batch.size *= retention
         for k in lanes(self.ours.size):
+            self.blend.regrets[k] *= retention
             self.theirs[k] *= retention
             self.ours[k] *= retention
 
     def commit(self, pace: float) -> None:
         forget(self.blend, 1.0 - pace * REGRET_FORGETTING)
-        self.blend.commit(BOLDNESS)
+        commit_if_due(self.blend, PATIENCE, BOLDNESS, self.integrals, pace == 0.0)
         retention = 1.0 - pace * LOSS_FORGETTING
         most: Lanes = 0.0
         for k in lanes(self.ours.size):
@@ -74,4 +73,4 @@ class Nimble(NamedTuple):
         start = max(HEAD_START * largest(most), 1e-300)
         for k in lanes(self.ours.size):
             ratio = (self.ours[k] + start) / (self.theirs[k] + start)
-            self.blend.weights[k] *= ratio * ratio
+            self.blend.weights[k] = self.integrals[k] * ratio * ratio

@@ -12,7 +12,8 @@ from ...experts.scaling import UnitFree
 from ..blend import Blend
 from ..rule import Setting
 from .features import FIRST_DEVIATION, LAST_ERROR, MOST_DEVIATIONS, SUMMARIES
-from .nimble import Nimble, forget
+from .nimble import Nimble
+from .patience import forget
 
 STEADY, NIMBLE, SHALLOW, DEEP, TEAM_SIZE = range(5)
 """A team's members: two blends of the forecasts, and two corrections of the centre."""

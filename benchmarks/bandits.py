@@ -12,6 +12,7 @@ from functools import partial
 
 import numpy as np
 import vowpalwabbit
+from timing import yardstick
 
 import expweights as ew
 
@@ -46,14 +47,6 @@ def microseconds(make: Callable[[], object], work: Callable, rounds: int) -> flo
     return 1e6 * min(times) / rounds
 
 
-def numpy_hedge(totals: np.ndarray, rows: np.ndarray) -> None:
-    predictions, outcomes = np.empty(len(rows)), rows[:, -1]
-    for t, x in enumerate(rows[:, : len(totals)]):
-        weights = np.exp(-0.1 * (totals - totals.min()))
-        predictions[t] = weights @ x / weights.sum()
-        totals += (x - outcomes[t]) ** 2
-
-
 def stream(bandit: ew.Learner, rows: np.ndarray) -> None:
     for row in rows:
         bandit.update(bandit.predict().dot(row))
@@ -81,20 +74,20 @@ def wabbit_actions(workspace: vowpalwabbit.Workspace, rows: np.ndarray) -> None:
 
 
 def main() -> None:
-    yardstick = microseconds(partial(np.zeros, ARMS), numpy_hedge, 20_000)
-    print(f"Microseconds a round, and speed as a multiple of the NumPy loop's {yardstick:.2f}")
+    loop = 1e6 * yardstick()
+    print(f"Microseconds a round, and speed as a multiple of the NumPy loop's {loop:.2f}")
     print(f"{'':42}{'ew.play':>16}{'predict, update':>20}")
     for learner, name, actions, rounds in CASES:
         make = partial(learner, actions, horizon=rounds, seed=0)
         costs = microseconds(make, ew.play, rounds), microseconds(make, stream, rounds // 5)
-        cells = "".join(f"{cost:11.2f} {yardstick / cost:6.2f}x" for cost in costs)
+        cells = "".join(f"{cost:11.2f} {loop / cost:6.2f}x" for cost in costs)
         print(f"{f'{learner.__name__}, {name}':40}{cells}")
     for name, option, work, rounds in [
         (f"{ARMS} arms", f"--cb_explore {ARMS}", wabbit_arms, 10_000),
         (f"{ACTIONS} actions", "--cb_explore_adf", wabbit_actions, 500),
     ]:
         cost = microseconds(partial(vowpalwabbit.Workspace, f"{option} --quiet"), work, rounds)
-        print(f"{f'Vowpal Wabbit, {name}':59}{cost:11.2f} {yardstick / cost:6.2f}x")
+        print(f"{f'Vowpal Wabbit, {name}':59}{cost:11.2f} {loop / cost:6.2f}x")
 
 
 if __name__ == "__main__":

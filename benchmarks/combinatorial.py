@@ -13,6 +13,7 @@ from pathlib import Path
 
 import networkx as nx
 import numpy as np
+from timing import least_seconds
 
 import expweights as ew
 
@@ -27,16 +28,6 @@ def streets(n):
 
 def routes(n):
     return ew.Paths(streets(n), (0, 0), (n - 1, n - 1))
-
-
-def seconds(work, repeats=5):
-    """Return the least CPU time of several calls."""
-    times = []
-    for _ in range(repeats):
-        start = time.process_time()
-        work()
-        times.append(time.process_time() - start)
-    return min(times)
 
 
 def coin_losses(concepts, rounds):
@@ -54,7 +45,9 @@ def round_times(learner, losses, stages):
             learner.update(row)
 
     stream(losses[:1])
-    return [seconds(partial(stream, rows), 1) / len(rows) for rows in np.split(losses, stages)]
+    return [
+        least_seconds(partial(stream, rows), 1) / len(rows) for rows in np.split(losses, stages)
+    ]
 
 
 def rounds():
@@ -78,7 +71,7 @@ def rounds():
 def sample_time(learner, count):
     rng = np.random.default_rng(0)
     learner.sample(rng)
-    return seconds(lambda: [learner.sample(rng) for _ in range(count)], 1) / count
+    return least_seconds(lambda: [learner.sample(rng) for _ in range(count)], 1) / count
 
 
 def growth():
@@ -152,8 +145,11 @@ def cvxpy():
             problem = problem_for(cp.Parameter(len(logits), value=logits), constraints, binary)[0]
             project = partial(concepts.project, logits, binary)
             afresh = partial(solve_afresh, logits, constraints, binary)
-            ours, line = seconds(project, 50), ""
-            for theirs in (seconds(afresh, 3), seconds(partial(problem.solve, cp.CLARABEL), 4)):
+            ours, line = least_seconds(project, 50), ""
+            for theirs in (
+                least_seconds(afresh, 3),
+                least_seconds(partial(problem.solve, cp.CLARABEL), 4),
+            ):
                 line += f"{1e3 * theirs:8.1f}{theirs / ours:7.0f}"
             differ = np.abs(project().usage - afresh()).max()
             print(f"{concepts!r:46}{entropy:10}{start:5}{1e3 * ours:8.3f}{line}{differ:9.0e}")

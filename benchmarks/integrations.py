@@ -1,27 +1,17 @@
 """Time each adapter beside the bare call that it wraps, and beside its framework's own estimator."""
 
-import time
 import warnings
 
 import numpy as np
+from timing import least_seconds
 
 import expweights as ew
-
-
-def seconds(work, repeats=3):
-    def once():
-        start = time.process_time()
-        work()
-        return time.process_time() - start
-
-    work()
-    return min(once() for _ in range(repeats))
 
 
 def compare(title, count, contestants):
     print(title)
     for name, work in contestants.items():
-        print(f"  {name:32}{seconds(work) / count * 1e6:10.2f} µs")
+        print(f"  {name:32}{least_seconds(work, 4) / count * 1e6:10.2f} µs")
 
 
 def scikit_learn():

@@ -25,7 +25,7 @@ from .paces import FromGaps, FromLengths, FromPeaks, Squares, as_pace
 from .poisson import POSITIVE
 from .surrogates import Quadratic, as_quadratic, require_linear
 
-_HOPELESS = 1e30
+_HOPELESS = 1e90
 """Stands for an infinite loss."""
 
 
@@ -183,7 +183,7 @@ class _EachPoint(NamedTuple):
         for n in range(losses.size):
             losses[n] = min(self.surrogate.loss(points[n], action, feedback) - own, _HOPELESS)
             if not losses[n] >= -_HOPELESS:
-                raise InputError("The surrogate gave NaN, or an infinite loss to the action.")
+                raise InputError("The surrogate gave NaN, or a loss beyond 1e90 to the action.")
 
 
 class _InPython(NamedTuple):

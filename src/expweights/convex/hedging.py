@@ -1,5 +1,6 @@
 """Kernels for Exponential Weights on finitely many points. The engine and prior are Hedge's own."""
 
+import math
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
@@ -7,9 +8,9 @@ import numpy as np
 from ..core.arrays import Floats
 from ..core.domains.euclidean import Projection
 from ..core.jit import inline
-from ..core.lanes import Lanes, lanes, muladd, total
+from ..core.lanes import Lanes, inside, lanes, largest, maximum, muladd, total, where
 from ..core.mirror import Mirror
-from ..core.priors.finite import cumulant, relative_weights
+from ..core.priors.finite import ABSENT, cumulant, relative_weights
 from ..core.vectors import add_multiple, assign, dot
 
 
@@ -32,7 +33,11 @@ class FiniteFamily(NamedTuple):
         _write_masses(natural, masses)
 
     def cumulant(self, natural: Floats, masses: Floats) -> float:
-        return cumulant(natural, 0.0, natural, masses)
+        top, heaviest = ABSENT, 0.0
+        for k in lanes(masses.size):
+            top = maximum(where(inside(k), natural[k], ABSENT), top)
+            heaviest = maximum(masses[k], heaviest)
+        return largest(top) - math.log(largest(heaviest))
 
     def gap(self, natural: Floats, masses: Floats, losses: Floats, rate: float) -> float:
         return (cumulant(natural, -rate, losses, masses) - self.cumulant(natural, masses)) / rate

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core.arrays import Floats, as_finite, require_within
-from ..core.domains import Domain, Polytope
+from ..core.domains import Ball, Domain, Polytope
 from ..core.errors import InputError
 from ..core.mirror import Mirror
 from ..core.priors.poisson import PoissonFamily
@@ -55,7 +55,7 @@ class _Unnormalised(MirrorFace):
         self.kernel = self.mirror = Mirror.of(
             family, np.log(start), pace, lazy, setting.rate is None
         )
-        self.prior, self.may_fail = Poisson(start), isinstance(domain, Polytope)
+        self.prior, self.may_fail = Poisson(start), isinstance(domain, Ball | Polytope)
 
     def posterior(self, action: Floats) -> Poisson:
         posterior = Poisson()

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from .arrays import LARGEST_VALUE, Floats, Ints, as_finite, as_floats, require_within
+from .arrays import LARGEST_VALUE, Floats, as_finite, as_floats, require_within
 from .errors import InputError
 from .jit import Callback, call_back
 from .lanes import lanes, prefetch
@@ -147,8 +147,8 @@ class Sparse(NamedTuple):
     """Compressed rows: row t has `values[starts[t]:starts[t + 1]]` in the matching `columns`."""
 
     values: Floats
-    columns: Ints
-    starts: Ints
+    columns: NDArray[np.unsignedinteger[Any]]
+    starts: NDArray[np.uint64]
 
     def product(self, t: int, vector: Floats) -> float:
         product = 0.0
@@ -182,5 +182,7 @@ def as_design(X: Any, name: str, d: int) -> tuple[Any, Dense | Sparse]:
         matrix.sum_duplicates()
     values = as_floats(matrix.data, name)
     require_within(values, f"{name}.data", -LARGEST_VALUE, LARGEST_VALUE)
-    columns, starts = np.ascontiguousarray(matrix.indices), matrix.indptr.astype(np.int64)
+    # Unsigned indices spare compiled code a test for counting from the end.
+    columns = np.ascontiguousarray(matrix.indices).view(f"u{matrix.indices.itemsize}")
+    starts = matrix.indptr.astype(np.uint64)
     return matrix, Sparse(values, columns, starts)

@@ -69,7 +69,7 @@ class Lambert(NamedTuple):
                 square += w * w
                 drift += w * w * w / (1.0 + multiplier * w)
             excess = math.sqrt(total(square)) - 1.0
-            if abs(excess) < 1e-13:
+            if abs(excess) < 1e-13 + 1e-15 * abs(shift):
                 for k in lanes(logs.size):
                     logs[k] = moved[k] + log_radius
                 return
@@ -86,7 +86,7 @@ class Counts(NamedTuple):
         for k in lanes(mean.size):
             mean[k] = exp(natural[k] + tilt[k])
             top = maximum(mean[k], top)
-        return 1e-13 * largest(top)
+        return 1e-12 * largest(top)
 
     def covariance(self, mean: Floats, matrix: Floats) -> None:
         top = 0.0

@@ -4,6 +4,7 @@ The answer is a tilt, dP ∝ exp⟨λ, w⟩·dP̃. Each Newton step for λ takes
 Gaussian with the same mean and covariance, which makes the step a Mahalanobis projection.
 """
 
+import math
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
@@ -55,13 +56,38 @@ class Tilt(NamedTuple):
         work = _Work(Metric.identity(d), *(np.zeros(d) for _ in range(4)))
         return cls(family, region, np.zeros(d), TiltTotals(), work)
 
-    @outline
     def project(self, natural: Floats) -> None:
+        if not self._solve(natural) and not self._anneal(natural):
+            raise ConvergenceError(
+                "No tilt was found that puts the mean in the domain. If rate times gradient is "
+                "enormous, lower the rate or leave it at the default."
+            )
+        self.family.apply(natural, self.tilt)
+
+    @outline
+    def _anneal(self, natural: Floats) -> bool:
+        """Solve for a flatter distribution first: squaring one about doubles its tilt."""
+        size = 1.0
+        for n in range(natural.size):
+            size = max(size, abs(natural[n]))
+        halvings = math.ceil(math.log2(min(size, 1e12)))
+        assign(natural, natural, 0.5**halvings)
+        fill(self.tilt, 0.0)
+        self.totals.support = 0.0
+        for _ in range(halvings):
+            self._solve(natural)
+            assign(natural, natural, 2.0)
+            assign(self.tilt, self.tilt, 2.0)
+            self.totals.support *= 2.0
+        return self._solve(natural) or self._solve(natural)
+
+    @outline
+    def _solve(self, natural: Floats) -> bool:
         metric, mean, goal, step, trial = self.scratch
         tolerance = self.family.mean(natural, self.tilt, mean)
         if dot(self.tilt, self.tilt) == 0.0 and self._is_inside(tolerance):
-            return
-        for attempt in range(1000):
+            return True
+        for attempt in range(100):
             self.family.covariance(mean, metric.rows)
             metric.factor()
             assign(goal, mean)
@@ -75,7 +101,7 @@ class Tilt(NamedTuple):
 
             # The new tilt is normal to the set at the goal, so it is right if it has that mean.
             tolerance = self.family.mean(natural, trial, mean)
-            done, fraction = self._meets_goal(tolerance * (1.0 if attempt < 50 else 1e4)), 1.0
+            done, fraction = self._meets_goal(tolerance * (1.0 if attempt < 50 else 1e3)), 1.0
             while not (done or self._slope() - slack <= -0.1 * descent or fraction < 1e-40):
                 fraction *= 0.5
                 assign(trial, self.tilt)
@@ -85,9 +111,8 @@ class Tilt(NamedTuple):
             assign(self.tilt, trial)
             self.totals.support += fraction * (support - self.totals.support)
             if done:
-                self.family.apply(natural, self.tilt)
-                return
-        raise ConvergenceError("No tilt of the distribution was found with its mean in the domain.")
+                return True
+        return False
 
     def _is_inside(self, tolerance: float) -> bool:
         metric, mean, goal, _, push = self.scratch

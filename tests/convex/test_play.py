@@ -4,7 +4,7 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 from scipy import sparse
-from scipy.optimize import linprog, minimize
+from scipy.optimize import linprog, minimize, nnls
 from scipy.special import expit
 
 import expweights as ew
@@ -197,3 +197,18 @@ def test_refused_rows_change_nothing(arguments, message):
 def test_ruin_is_refused():
     with pytest.raises(ew.InputError, match="loses everything at row 1"):
         ew.play(ew.ExponentiatedGradient(ew.Simplex(2), 0.5), [[1, 1], [0, 0]], loss="log_wealth")
+
+
+def test_a_run_notices_that_its_rows_were_overwritten():
+    rows = X.copy()
+    run = ew.play(ew.GradientDescent(ew.Ball(D)), rows, Y)
+    rows *= 2
+    with pytest.raises(ew.InputError, match="has changed"):
+        run.regret(np.zeros(D))
+
+
+def test_unnormalised_weights_compete_with_the_positive_part():
+    run = ew.play(ew.ExponentiatedGradient(ew.Reals(D), form="unnormalised"), X, Y)
+    best = run.best_point()
+    np.testing.assert_allclose(best, nnls(X, Y)[0], atol=1e-4)
+    assert run.regret(best) <= run.bound(best)

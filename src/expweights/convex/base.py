@@ -42,6 +42,9 @@ class Face:
     fills_domain = True
     """False where the prior reaches only part of the domain."""
 
+    rivals: Domain | None = None
+    """The set of comparators, where that is smaller than the domain."""
+
     def posterior(self, action: Floats) -> "Prior":
         raise NotImplementedError
 

@@ -57,6 +57,7 @@ class ExponentialWeights(Learner):
         self.face = face = _as_prior(prior, start).face(Setting(domain, surrogate, rate, lazy))
         self.prior, self.listener, self.fills_domain = face.prior, face.listener, face.fills_domain
         self.feedback_range, self.may_fail = face.feedback_range, face.may_fail
+        self.rivals = face.rivals
         if face.outcome_size:
             self.feedback_name = "outcome"
         super().__init__(face.kernel, domain.dimension, face.outcome_size)

@@ -99,7 +99,7 @@ class _Walk(NamedTuple):
         rate = min(self.mirror.pace.after(engine, square), engine.totals.rate)
         weight = engine.tick(rate, 0.5 * engine.gap_rate(rate) * square)
         factor = slope if engine.lazy else (-1.0 / form.scale) * slope * rate
-        if not engine.lazy:
+        if weight and not engine.lazy:
             engine.totals.cumulants += 0.5 * weight * self.norm(form.pull - 1.0)
             form.summed_pull += weight * (form.pull - 1.0)
             form.summed_scale += weight * form.scale
@@ -131,23 +131,32 @@ class _ByEntry(NamedTuple):
 
 
 class _ByLanes(NamedTuple):
+    """Whole vectors, then single entries: the next round would wait on a store of part of one."""
+
     design: Dense
+    whole: int  # The row's length, rounded down to whole vectors.
+    ahead: int  # So many rows ahead are fetched into the cache.
 
     def look(self, walk: _Walk, t: int) -> tuple[float, float]:
         row, pull, scale = self.design.rows[t], walk.form.pull, walk.form.scale
-        product, square = 0.0, 0.0
-        for k in lanes(row.size):
+        product, square, rest, rest_square = 0.0, 0.0, 0.0, 0.0
+        for k in lanes(self.whole & -8):
             product = muladd(row[k], walk.entry(k, walk.vector[k], pull, scale), product)
             square = muladd(row[k], row[k], square)
-        return total(product), total(square)
+        for i in range(np.uint64(self.whole), np.uint64(row.size)):
+            rest = muladd(row[i], walk.entry(i, walk.vector[i], pull, scale), rest)
+            rest_square = muladd(row[i], row[i], rest_square)
+        return total(product) + rest, total(square) + rest_square
 
     def move(self, walk: _Walk, t: int, slope: float, factor: float, past: float) -> float:
-        rows, grown = self.design.rows, 0.0
-        row, coming = rows[t], rows[min(t + 1 + 256 // walk.vector.size, len(rows) - 1)]
-        for k in lanes(row.size):
+        rows, grown, rest = self.design.rows, 0.0, 0.0
+        row, coming = rows[t], rows[min(t + self.ahead, len(rows) - 1)]
+        for k in lanes(self.whole & -8):
             prefetch(coming, k)
             grown += walk.move(k, row[k], slope, factor, past)
-        return total(grown)
+        for i in range(np.uint64(self.whole), np.uint64(row.size)):
+            rest += walk.move(i, row[i], slope, factor, past)
+        return total(grown) + rest
 
 
 def _descend(walk: _Walk, sweep: Any, game: Any, examples: Examples, actions: Floats) -> None:
@@ -184,7 +193,9 @@ def descend(game: Game, source: Source, actions: Floats) -> bool:
     radius = region.radius if isinstance(region, Shrink) else math.inf
     vector = engine.history if engine.lazy else engine.natural
     walk = _Walk(mirror, vector, game.summed_feedback, float(origin @ origin), box, radius, _Form())
-    design = source.design
-    sweep = _ByEntry(design) if isinstance(design, Sparse) else _ByLanes(design)
+    design, d = source.design, len(vector)
+    sweep = (
+        _ByEntry(design) if isinstance(design, Sparse) else _ByLanes(design, d & -8, 1 + 256 // d)
+    )
     bind(_descend, walk, sweep, game, source, actions)()
     return True

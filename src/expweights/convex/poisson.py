@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core.arrays import Floats, as_finite, require_within
-from ..core.domains import Ball, Domain, Polytope
+from ..core.domains import Ball, Box, Domain, L1Ball, Polytope, Reals
 from ..core.errors import InputError
 from ..core.mirror import Mirror
 from ..core.priors.poisson import PoissonFamily
@@ -47,6 +47,20 @@ def _positive_centre(domain: Domain) -> Floats:
     return domain.project_entropy(np.ones(domain.dimension))
 
 
+class _PositivePart(Domain):
+    """Of all space, a box or a norm ball: for these, one projection may follow the other."""
+
+    def __init__(self, whole: Domain, centre: Floats) -> None:
+        super().__init__(whole.dimension)
+        self.whole, self.centre, self.diameter = whole, centre.copy(), whole.diameter
+
+    def project(self, point: ArrayLike, metric: ArrayLike | None = None) -> Floats:
+        return self.whole.project(np.maximum(point, 0.0))
+
+    def __repr__(self) -> str:
+        return f"the positive part of {self.whole!r}"
+
+
 class _Unnormalised(MirrorFace):
     def __init__(self, mean: Floats | None, setting: Setting) -> None:
         domain, family = setting.domain, PoissonFamily(setting.domain.entropic())
@@ -56,6 +70,10 @@ class _Unnormalised(MirrorFace):
             family, np.log(start), pace, lazy, setting.rate is None
         )
         self.prior, self.may_fail = Poisson(start), isinstance(domain, Ball | Polytope)
+        if isinstance(domain, Polytope):
+            self.rivals = domain.positive_part()
+        elif isinstance(domain, Ball | Box | L1Ball | Reals):
+            self.rivals = _PositivePart(domain, start)
 
     def posterior(self, action: Floats) -> Poisson:
         posterior = Poisson()

@@ -71,7 +71,7 @@ class Engine(NamedTuple):
     def tick(self, rate: float, gap: float) -> float:
         """Record a round's rate and gap, and return 1/η_t - 1/η_{t-1}."""
         totals = self.totals
-        widening = 1.0 / rate - 1.0 / totals.rate
+        widening = 0.0 if rate == totals.rate else 1.0 / rate - 1.0 / totals.rate
         totals.rate = rate
         totals.last_gap = gap
         totals.gaps += gap

@@ -8,7 +8,7 @@ import numpy as np
 
 from .arrays import Floats
 from .domains import Domain
-from .errors import ConvergenceError
+from .errors import ConvergenceError, InputError
 from .jit import bind
 from .lessons import RowLoss
 from .margins import ABSOLUTE, HINGE, LOG_WEALTH, LOGISTIC, SQUARE, MarginLoss, Named
@@ -34,24 +34,37 @@ def _derivatives(loss: MarginLoss, at: Floats, targets: Floats, out: Floats) -> 
         out[0, t], out[1, t] = loss.slope(at[t], targets[t]), loss.bend(at[t], targets[t])
 
 
-@dataclass(frozen=True, eq=False)
 class Fit:
-    """The sum of a loss of linear predictions."""
+    """The sum of a loss of linear predictions.
 
-    matrix: Any
-    targets: Floats
-    loss: MarginLoss
+    Copying the rows would cost more than learning from them, so it keeps a sample of them instead,
+    to notice if their memory is used again.
+    """
+
+    def __init__(self, matrix: Any, targets: Floats, loss: MarginLoss) -> None:
+        self.matrix, self.targets, self.loss = matrix, targets, loss
+        self._seen = self._sample()
+
+    def _sample(self) -> Floats:
+        dense = isinstance(self.matrix, np.ndarray)
+        arrays = self.matrix.ravel() if dense else self.matrix.data, self.targets
+        return np.concatenate([array[:: (array.size // 500) | 1] for array in arrays])
+
+    def table(self, predictions: Floats) -> Floats:
+        if not np.array_equal(self._seen, self._sample()):
+            raise InputError("X or y has changed since this run; pass a copy to ew.play.")
+        return self.loss.table(predictions, self.targets)
 
     def total(self, point: Floats) -> float:
-        return float(self.loss.table(self.matrix @ point, self.targets).sum())
+        return float(self.table(self.matrix @ point).sum())
 
     def gradient(self, point: Floats, width: float) -> Floats:
-        return np.asarray(self._derivatives(point, width)[0] @ self.matrix)
+        return np.asarray(self._derivatives(point, width, False)[0] @ self.matrix)
 
     def hessian(self, point: Floats, width: float) -> Floats | None:
         if len(point) > _LARGEST_NEWTON:
             return None
-        bends = self._derivatives(point, width)[1]
+        bends = np.maximum(self._derivatives(point, width, True)[1], 0.0)
         if isinstance(self.matrix, np.ndarray):
             return np.asarray((self.matrix.T * bends) @ self.matrix)
         return np.asarray((self.matrix.T.multiply(bends) @ self.matrix).toarray())
@@ -61,9 +74,9 @@ class Fit:
             return [0.0]
         spread = float(np.abs(self.targets - np.median(self.targets)).mean())
         scale = spread or float(np.abs(self.targets).max()) or 1.0
-        return list(scale * np.geomspace(1.0, 1e-9, 10))
+        return list(scale * 0.1 ** np.arange(10.0 if isinstance(self.loss, Named) else 7.0))
 
-    def _derivatives(self, point: Floats, width: float) -> Floats:
+    def _derivatives(self, point: Floats, width: float, bent: bool) -> Floats:
         predictions, y = np.asarray(self.matrix @ point, np.float64), self.targets
         if self.loss in (Named(ABSOLUTE), Named(HINGE)):
             # Both are |z| up to a linear term, and √(z² + width²) stands in for that.
@@ -74,10 +87,11 @@ class Fit:
             return np.array([slopes, bends])
         if not width:
             return self._exact(predictions)
-        # A user's loss may have kinks anywhere, so its slope is averaged over a window.
-        at = np.linspace(-width, width, 5)
-        slopes = np.array([self._exact(predictions + shift)[0] for shift in at])
-        return np.array([slopes.mean(axis=0), (slopes[-1] - slopes[0]) / (2.0 * width)])
+        # A user's loss may have kinks anywhere, so it is averaged over a window.
+        ends = predictions + width, predictions - width
+        slopes = np.subtract(*map(self.table, ends))
+        bends = np.subtract(*(self._exact(end)[0] for end in ends)) if bent else slopes
+        return np.array([slopes, bends]) / (2.0 * width)
 
     def _exact(self, predictions: Floats) -> Floats:
         out: Floats = np.empty((2, len(predictions)))
@@ -119,8 +133,12 @@ def _descend(
     newton = type(domain).mahalanobis is not Domain.mahalanobis
     gradient = objective.gradient(point, width)
     stiffness = float(np.linalg.norm(gradient)) / (min(domain.diameter, 1.0) or 1.0)
-    for _ in range(20_000):
-        if not gradient.any():
+    totals: list[float] = []
+    for _ in range(2000):
+        # Near a kink the steps can go on for ever, each gaining next to nothing.
+        totals.append(objective.total(point))
+        stalled = len(totals) > 10 and abs(totals[-11] - totals[-1]) <= 1e-9 * size
+        if stalled or not gradient.any():
             return point
         hessian = objective.hessian(point, width) if newton else None
         if hessian is None or not hessian.any():
@@ -133,10 +151,10 @@ def _descend(
             goal = domain.project(point - step, hessian)
         step = goal - point
         descent = float(-gradient @ step)
-        if descent <= 1e-14 * abs(objective.total(point)) + 1e-24 * size:
+        if descent <= 1e-14 * abs(totals[-1]) + 1e-24 * size:
             return point
         # The loss is convex along the step, so it has fallen wherever it is still falling.
-        for fraction in 0.5 ** np.arange(60.0):
+        for fraction in (1.0, 0.5, *0.25 ** np.arange(1.0, 30.0)):
             ahead = objective.gradient(point + fraction * step, width)
             if ahead @ step <= (0.1 * descent if fraction == 1.0 else 0.0):
                 break
@@ -145,4 +163,6 @@ def _descend(
         rise = float((ahead - gradient) @ step)
         stiffness = rise / float(fraction * step @ step) if rise > 0.0 else stiffness / 4.0
         point, gradient = point + fraction * step, ahead
-    raise ConvergenceError("The search for the best fixed point did not converge.")
+    if abs(totals[-100] - totals[-1]) > 1e-4 * size:
+        raise ConvergenceError("The search for the best fixed point did not converge.")
+    return point

@@ -1,5 +1,6 @@
 """The calls that every learner answers, and the one loop behind both streaming and `play`."""
 
+import numbers
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
@@ -155,7 +156,8 @@ class Learner:
         if not (type(feedback) is np.ndarray and feedback.shape == row.shape) or (
             feedback.dtype is not row.dtype
         ):
-            feedback = as_floats(feedback, self.feedback_name, row.shape)
+            alone = row.size == 1 and isinstance(feedback, numbers.Real)
+            feedback = as_floats(feedback, self.feedback_name, () if alone else row.shape)
         row[:] = feedback
         if not step():
             require_within(row, self.feedback_name, *self.feedback_range, self.range_remedy)

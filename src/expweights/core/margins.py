@@ -113,7 +113,7 @@ def as_margin_loss(loss: LossChoice) -> MarginLoss:
 
 
 def as_targets(y: ArrayLike | None, loss: MarginLoss, count: int) -> Floats:
-    """Return a copy of the targets, with class labels as -1 and 1."""
+    """Return the targets, with class labels as -1 and 1."""
     kind = loss.kind if isinstance(loss, Named) else None
     if kind == LOG_WEALTH:
         if y is not None:
@@ -123,7 +123,7 @@ def as_targets(y: ArrayLike | None, loss: MarginLoss, count: int) -> Floats:
         raise InputError("This loss needs targets: ew.play(learner, X, y, loss=...).")
     targets = as_finite(y, "y", (count,))
     if kind not in (LOGISTIC, HINGE):
-        return targets.copy()
+        return targets
     positive = targets == 1.0
     if not ((positive | (targets == -1.0)).all() or (positive | (targets == 0.0)).all()):
         found = ", ".join(f"{label:g}" for label in np.unique(targets)[:5])

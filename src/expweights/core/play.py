@@ -41,7 +41,7 @@ class Run:
         return self._domain().minimiser(self.learner.game.summed_feedback)
 
     def _domain(self) -> Domain:
-        domain = getattr(self.learner, "domain", None)
+        domain = getattr(self.learner, "rivals", None) or getattr(self.learner, "domain", None)
         if not isinstance(domain, Domain) or not getattr(self.learner, "hears_gradients", True):
             raise InputError(f"{self.learner!r} has no domain in which to seek a best point.")
         return domain
@@ -61,7 +61,7 @@ class _Tangents(NamedTuple):
 class LossRun(Run):
     """A run on a loss. Its rounds count in that loss; earlier ones count by their gradients.
 
-    The rows are not copied, so `regret`, `bound` and `best_point` need them unchanged.
+    X and y are not copied, so `regret`, `bound` and `best_point` need them unchanged.
     """
 
     predictions: Floats | None
@@ -78,7 +78,7 @@ class LossRun(Run):
             return self.measured
         assert isinstance(self.objective, Fit)
         assert self.predictions is not None
-        return self.objective.loss.table(self.predictions, self.objective.targets)
+        return self.objective.table(self.predictions)
 
     @cached_property
     def wealth(self) -> Floats | None:
@@ -163,7 +163,7 @@ def play(
 
 
 def _play_costs(learner: Any, rows: ArrayLike, loss: RowLoss, keep_actions: bool) -> LossRun:
-    table, (low, high) = as_finite(rows, "rows", (None, None)), _feedback_range(learner)
+    table, (low, high) = as_finite(rows, "rows", (None, None)).copy(), _feedback_range(learner)
 
     def check(gradient: Floats) -> None:
         require_within(gradient, "gradient", low, high, getattr(learner, "range_remedy", ""))

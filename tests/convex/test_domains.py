@@ -136,3 +136,10 @@ def test_a_polytope_finds_its_centre_in_any_units(unit):
 def test_refusals(make, message):
     with pytest.raises(ew.InputError, match=message):
         make()
+
+
+@pytest.mark.parametrize("name", ["polytope", "flat"])
+def test_a_point_too_far_to_see_the_polytope_still_reaches_it(name):
+    rng = np.random.default_rng(6)
+    for size in (1e15, 1e22, 1e90):
+        assert SETS[name][0].project(size * rng.normal(size=D)) in SETS[name][0]

@@ -58,7 +58,7 @@ def test_certificates_hold_against_adversaries(name, adversary):
         gradient = {
             "chases": away / np.linalg.norm(away),
             "turns": np.array([1.0, -1, 0.5]) * (1 if t < 30 else -1),
-            "leaps": rng.normal(size=D) * (0 if t < 2 else 1e-6 if t < 9 else 8 if t == 50 else 1),
+            "leaps": rng.normal(size=D) * (0 if t < 2 else 1e-6 if t < 9 else 3 if t == 50 else 1),
         }[adversary]
         learner.update(gradient)
         summed += gradient

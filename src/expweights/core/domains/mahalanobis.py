@@ -154,22 +154,29 @@ class Faces(NamedTuple):
     def project(self, metric: Metric, point: Floats, push: Floats) -> None:
         excesses, _, _, extra = self.scratch
         fill(push, 0.0)
-        for attempt in range(3):  # A long way in a badly conditioned metric leaves a remainder.
-            worst = 0.0
+        for attempt in range(30):  # A long way, or a badly conditioned metric, leaves a remainder.
+            worst, rounding = 0.0, 1e-12 * math.sqrt(dot(point, point))
             for n in range(excesses.size):
                 excesses[n] = dot(point, self.normals[n]) - self.offsets[n]
                 worst = max(worst, excesses[n])
-            if worst <= (1e-12 * math.sqrt(dot(point, point)) if attempt else 0.0):
+            if worst <= (rounding if attempt else 0.0):
                 return
-            fill(extra, 0.0)
-            self._push(metric, extra)
+            if not self._push(metric, extra):
+                # Rounding has set the faces against each other, so leave room for it.
+                if worst <= rounding:
+                    return
+                for n in range(excesses.size):
+                    excesses[n] -= 0.5 * rounding
+                if not self._push(metric, extra):
+                    raise ConvergenceError("The projection onto the polytope did not converge.")
             metric.spread(point, 1.0, extra)
             add_multiple(push, 1.0, extra)
             self.tidy.project(point)
 
     @outline
-    def _push(self, metric: Metric, push: Floats) -> None:
+    def _push(self, metric: Metric, push: Floats) -> bool:
         excesses, axes, columns, _ = self.scratch
+        fill(push, 0.0)
         d, distance = push.size, 0.0
         for j in range(d):
             deviation = math.sqrt(metric.variances[j])
@@ -193,11 +200,11 @@ class Faces(NamedTuple):
                     if self.solver.weights[n] > 0.0:
                         force = self.solver.weights[n] * distance / (misfit * misfit)
                         add_multiple(push, -force, self.normals[n])
-                return
+                return True
             if misfit < 1e-14:
-                return  # Only rounding sets the faces against each other, so the point is on them.
+                break
             distance /= misfit
-        raise ConvergenceError("The projection onto the polytope did not converge.")
+        return False
 
 
 class Corners(NamedTuple):

@@ -46,9 +46,34 @@ class _Latest(Scalars):
     has_absurd: float = 0.0
 
 
+class Absurd(NamedTuple):
+    """For each forecaster, the rows in which it was set aside, and the range of what it said."""
+
+    rows: Floats
+    lowest: Floats
+    highest: Floats
+
+    @classmethod
+    def of(cls, forecasters: int) -> Self:
+        return cls(*(np.full(forecasters, start) for start in (0.0, math.inf, -math.inf)))
+
+    @outline
+    def note(self, given: Floats, kept: Floats) -> None:
+        for k in range(self.rows.size):
+            is_absurd = False
+            for output in range(len(given)):
+                value = given[output, k]
+                if value == value and kept[output, k] != value:
+                    is_absurd = True
+                    self.lowest[k] = min(self.lowest[k], value)
+                    self.highest[k] = max(self.highest[k], value)
+            self.rows[k] += is_absurd
+
+
 class _Scratch(NamedTuple):
     values: Floats
     latest: _Latest
+    absurd: Absurd  # Only ever written here. It is no part of what was learned.
 
 
 @outline
@@ -107,7 +132,8 @@ class Gate(NamedTuple):
     @classmethod
     def of(cls, setting: Setting) -> Self:
         task, records = setting.task, Stack.of(Record(), setting.series)
-        scratch = _Scratch(np.zeros((task.outputs, len(setting.prior))), _Latest())
+        count = len(setting.prior)
+        scratch = _Scratch(np.zeros((task.outputs, count)), _Latest(), Absurd.of(count))
         return cls(fallback_weights(setting.prior), records, task.probabilities, scratch)
 
     def screen(self, row: Row, memo: Floats) -> Row:
@@ -119,7 +145,10 @@ class Gate(NamedTuple):
             farthest = _survey(self.weights, row, output, record.last_outcome, notes)
             if farthest > ABSURD * record.error and not self.is_open:
                 _set_aside(self.weights, row, output, record, notes, self.scratch.values)
-        return self.recall(row, memo)
+        kept = self.recall(row, memo)
+        if self.has_absurd():
+            self.scratch.absurd.note(row.values, kept.values)
+        return kept
 
     def recall(self, row: Row, memo: Floats) -> Row:
         """Return what was kept of a row, by its notes."""
@@ -159,3 +188,17 @@ class Gate(NamedTuple):
             error = min(error, limit if limit > 0.0 else level)
         record.error = max(RECORD_RETENTION * record.error, error, spread)
         return is_believed
+
+
+def take_absurd(rule: object) -> list[Absurd]:
+    """Return what a rule's gate, if it has one, has set aside since it was last asked."""
+    if not isinstance(rule, Gate):
+        parts = rule if isinstance(rule, tuple) else ()
+        return [found for part in parts for found in take_absurd(part)]
+    noted = rule.scratch.absurd
+    if not noted.rows.any():
+        return []
+    found = Absurd(*map(np.copy, noted))
+    for values, fresh in zip(noted, Absurd.of(noted.rows.size), strict=True):
+        values[:] = fresh
+    return [found]

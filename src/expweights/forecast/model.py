@@ -3,8 +3,9 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from copy import copy
 from dataclasses import replace
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -13,6 +14,7 @@ from ..core.arrays import Floats, Ints, as_count, require_within
 from ..core.jit import bind, calls_python
 from ..core.kernels import Stack, copy_state, state_of, with_own_scratch
 from ..experts.base import as_masses
+from .gate import Absurd, take_absurd
 from .loop import ACCEPTED, FIRST_LESSON, FIRST_ROW, STOP_LESSON, STOP_ROW, Group, Table, walk
 from .losses import LossChoice, as_task
 from .refusals import BadValueError, diagnose
@@ -32,6 +34,9 @@ Progress = Callable[[int], None]
 
 class Model:
     """All that has been learned: a rule's state for each group, with its regret and certificate."""
+
+    absurd: tuple[Absurd, ...] = ()
+    """The forecasts that its runs set aside, since it was made or loaded."""
 
     def __init__(
         self,
@@ -118,7 +123,8 @@ class Model:
 
     def forecast(self, rounds: Rounds, keep_weights: bool = False) -> Played:
         """Forecast every row from all that has been learned, and learn nothing."""
-        return self.run(replace(rounds, outcomes=np.full(len(rounds), np.nan)), keep_weights)
+        unknown = replace(rounds, outcomes=np.full(len(rounds), np.nan))
+        return copy(self).run(unknown, keep_weights)  # The copy takes note of what is absurd.
 
     def run_spans(
         self,
@@ -140,7 +146,7 @@ class Model:
         )
         threads = 1 if calls_python((self.groups, self.task)) else min(_cores(), len(jobs))
 
-        def work(job: list[Ints]) -> None:
+        def work(job: list[Ints]) -> list[Absurd]:
             groups, own = self.groups, played
             if threads > 1:
                 groups = with_own_scratch(groups)
@@ -152,15 +158,15 @@ class Model:
                     raise self.refusal(table, refused)
                 if progress is not None:
                     progress(int((call[:, STOP_ROW] - call[:, FIRST_ROW]).sum()))
+            return take_absurd(groups.members.rule)
 
         if threads <= 1:
-            for job in jobs:
-                work(job)
+            self.absurd += tuple(chain.from_iterable(map(work, jobs)))
             return
-        work(jobs[0])  # Any compiling happens here, once.
+        first = work(jobs[0])  # Any compiling happens here, once.
         pool = ThreadPoolExecutor(threads)
         try:
-            list(pool.map(work, jobs[1:]))
+            self.absurd += tuple(chain(first, *pool.map(work, jobs[1:])))
         finally:
             pool.shutdown(cancel_futures=True)
 

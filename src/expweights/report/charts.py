@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from matplotlib import rc_context
 from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.dates import AutoDateLocator
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
 
@@ -19,7 +19,7 @@ from ..forecast.scoring import blocks, zeroed
 from .curves import Curves
 from .measures import contestants
 from .summary import Data
-from .words import printable
+from .words import loss_label, printable
 
 INK, MUTED, FAINT = "#1b2430", "#667085", "#e4e7ec"
 OURS, MEAN, MEDIAN, BEST, GAIN, LOSS = (
@@ -31,6 +31,9 @@ OURS, MEAN, MEDIAN, BEST, GAIN, LOSS = (
     "#cf4436",
 )
 PALETTE = ("#2456d6", "#e08a1e", "#178a5b", "#cf4436", "#8656c9", "#1ba3b8", "#d560a4", "#8a6d3b")
+
+LONG_PAUSE = 8
+"""In usual steps between times."""
 
 STYLE: dict[Any, Any] = {
     "font.size": 9.5,
@@ -56,6 +59,7 @@ STYLE: dict[Any, Any] = {
     "legend.handlelength": 1.3,
     "legend.columnspacing": 1.3,
     "legend.handletextpad": 0.5,
+    "date.converter": "concise",
     "svg.fonttype": "none",
     "svg.hashsalt": "expweights",
 }
@@ -71,8 +75,7 @@ class Chart:
 
 def charts(curves: Curves, summary: Data) -> list[Chart]:
     """The charts that this run has something to show in, in reading order."""
-    part, is_scored = curves.findings[-1].part, summary["scored_rows"] > 0
-    task, loss = part.model.task, summary["loss"]
+    task, is_scored = curves.findings[-1].part.model.task, summary["scored_rows"] > 0
     found = []
 
     def add(draw: Callable[..., None], title: str, caption: str, is_wide: bool = False) -> None:
@@ -89,11 +92,19 @@ def charts(curves: Curves, summary: Data) -> list[Chart]:
     add(_weights, "Weights over time", caption, True)
     if not is_scored:
         return found
-    add(_cumulative, "Cumulative loss", f"The running total of {loss} loss. Lower is better.")
+    caption = f"The running total of {loss_label(summary['loss'])}. Lower is better."
+    if (
+        next(r for r in summary["scores"] if r["kind"] == "forecaster")["rows"]
+        < summary["scored_rows"]
+    ):
+        caption += " The plain mean stands in where the best forecaster gave nothing."
+    add(_cumulative, "Cumulative loss", caption)
     add(_saved, "Loss saved against the plain mean", "Combining is helping wherever this rises.")
     caption = "Our total loss less each forecaster's. Below zero, combining did better."
     if summary["certificate"]["bound"] is not None:
         caption += " The certificate is the most that the rule's theorem allows."
+    if summary["certificate"]["scaled"]:
+        caption += " Each series' loss is divided by its typical size."
     has_calibration = task.quantiles or task.probabilities
     add(_regret, "Regret and its certificate", caption, not has_calibration)
     if task.quantiles:
@@ -136,8 +147,8 @@ def _finish(axes: Axes, columns: int = 4) -> None:
     axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     axes.yaxis.set_major_formatter(FuncFormatter(_short))
     if isinstance(axes.xaxis.get_major_locator(), AutoDateLocator):
-        dates = AutoDateLocator(minticks=3, maxticks=9)
-        axes.xaxis.set(major_locator=dates, major_formatter=ConciseDateFormatter(dates))
+        dates: Any = axes.xaxis.get_major_locator()
+        dates.minticks, dates.maxticks = 3, dict.fromkeys(dates.maxticks, 9)
     _legend(axes, columns)
 
 
@@ -168,10 +179,7 @@ def _forecasts(curves: Curves, summary: Data, axes: Axes) -> None:
     x, outcomes, part = curves.times(rows), run.outcomes[rows], run.parts[0]
     middle = np.abs(np.array(part.outputs.levels or [0.5]) - 0.5).argmin()
     ours, theirs = part.predictions[rows, middle], part.rounds.forecasts[rows, middle]
-    _line(axes, x, ours, OURS, _text(run.name), linewidth=2.0, zorder=3)
-    if not np.isnan(outcomes).all():
-        axes.plot(x, outcomes, "o", color=INK, markersize=2.3, label="outcome", zorder=4)
-    _line(axes, x, contestants(part, rows)[1, middle], MEAN, "plain mean", linewidth=1.0)
+    mean = contestants(part, rows)[1, middle]
     levels, quantiles = run.parts[-1].outputs.levels or (), run.parts[-1].predictions[rows]
     if len(levels) > 1:
         low, high = quantiles[:, 0], quantiles[:, -1]
@@ -179,6 +187,18 @@ def _forecasts(curves: Curves, summary: Data, axes: Axes) -> None:
     else:
         low, high = np.fmin.reduce(theirs, axis=1), np.fmax.reduce(theirs, axis=1)
         label = "range of the forecasters"
+    # A line across a long pause, such as a summer between flu seasons, would be a forecast nobody made.
+    steps = np.diff(x).astype(np.float64)
+    pauses = 1 + np.flatnonzero(steps > LONG_PAUSE * np.median(steps if len(steps) else 0.0))
+    x = np.insert(x, pauses, x[pauses])
+    ours, mean, outcomes, low, high = np.insert(
+        [ours, mean, outcomes, low, high], pauses, np.nan, 1
+    )
+    marker = "o" if len(x) <= 20 else ""
+    axes.plot(x, ours, color=OURS, label=_text(run.name), lw=2.0, marker=marker, ms=4, zorder=3)
+    if not np.isnan(outcomes).all():
+        axes.plot(x, outcomes, "o", color=INK, markersize=2.3, label="outcome", zorder=4)
+    axes.plot(x, mean, color=MEAN, label="plain mean", linewidth=1.0)
     axes.fill_between(x, low, high, color=OURS, alpha=0.1, linewidth=0, label=label)
     # One absurd value must not flatten the rest.
     values = np.concatenate([ours, outcomes, low, high])

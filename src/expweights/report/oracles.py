@@ -16,7 +16,7 @@ from ..forecast.losses import Called
 from ..forecast.scoring import FORECASTERS, OURS, Scored, Tally, score
 from ..tables.record import Part
 
-MOST_VALUES, MOST_GROUPS, MOST_BLENDED = 2**19, 1000, 100
+MOST_VALUES, MOST_GROUPS, MOST_BLENDED = 2**20, 1000, 100
 """Past so many forecasts or groups the oracles see a sample; past so many forecasters, the best."""
 
 FEWEST_GROUPS = 16
@@ -80,6 +80,7 @@ def _sample(part: Part, outcomes: Floats, scored_rows: Floats) -> tuple[Ints, In
     """Return scored rows in order, and how many each group has. One table always gives one sample."""
     rng, starts = np.random.default_rng(0), part.rounds.group_starts
     room = max(MOST_VALUES // part.rounds.forecasts[0].size, 100)
+    room = room if scored_rows.sum() <= room else room // 2
     groups = rng.permutation(np.flatnonzero(scored_rows))[:MOST_GROUPS]
     fitting = np.searchsorted(np.cumsum(scored_rows[groups]), room, side="right")
     groups = np.sort(groups[: max(fitting, FEWEST_GROUPS)])

@@ -15,7 +15,7 @@ from ..tables.table import counted
 from .significance import diebold_mariano, overlap
 from .summary import Data, strict
 from .text import NAME_WIDTH, paragraphs, wrapped
-from .words import aligned, change, factor, number, printable
+from .words import aligned, change, factor, loss_label, number, printable
 
 SIGNIFICANT = 0.05
 
@@ -65,7 +65,7 @@ def ranking(run: Run, rules: Iterable[tuple[str, Floats]]) -> Data:
 
 
 def ranking_text(summary: Data) -> str:
-    table = [["", "", f"{summary['loss']} loss", "vs mean", "DM", "p-value", ""]]
+    table = [["", "", loss_label(summary["loss"]), "vs mean", "DM", "p-value", ""]]
     for row in summary["scores"]:
         p, statistic = row["p_value"], row["statistic"]
         test = ["-", "-", ""]

@@ -18,7 +18,7 @@ from ..tables.record import Part, Run
 from .certificate import certificate
 from .measures import class_measures, quantile_measures
 from .oracles import Hindsight, hindsight
-from .words import LEVEL, change, printable
+from .words import LEVEL, change, loss_label, printable
 
 Data = dict[str, Any]
 
@@ -76,8 +76,9 @@ class Findings:
             "loss": model.loss_name,
             "scored_rows": int(self.totals.rows[OURS]),
             "verdict": self._verdict(),
-            "series": self._series(),
+            "series": self._series,
             "next_weights": self._next_weights(),
+            "absurd": self._absurd(),
             "certificate": None if self.best is None else certificate(part, self.best),
         }
         if sample := self.oracles.sample:
@@ -100,10 +101,15 @@ class Findings:
             _against, (mean, median, best)
         )
         shared = "" if best.cells == mean.cells else ", where it answered"
+        headline = HEADLINES[mean_sign, best_sign]
+        if (series := self._series) and (typical := series["typical_relative_to_mean"]):
+            wins, lead = np.sign(series["better"] - series["worse"]), np.sign(1.0 - typical)
+            if mean_sign and wins == lead == mean_sign:
+                headline = MIXED[mean_sign]
         return {
             "helped": mean_sign < 0,
-            "headline": HEADLINES[mean_sign, best_sign],
-            "text": f"The {self.part.model.loss_name} loss of {printable(self.run.name, 60)} is "
+            "headline": headline,
+            "text": f"The {loss_label(self.part.model.loss_name)} of {printable(self.run.name, 60)} is "
             f"{to_mean} the plain mean's, {to_median} the median's, and {to_best} that of the best "
             f"forecaster in hindsight, {printable(name, 60)}{shared}.",
             "best_forecaster": name,
@@ -112,8 +118,9 @@ class Findings:
             "relative_to_best": ratio(best.our_loss, best.loss),
         }
 
+    @cached_property
     def _series(self) -> Data | None:
-        """Totals follow the largest series, so count each series once as well."""
+        """Totals follow the largest series, so count each once too. "Typical" is geometric."""
         if self.run.series.size == 1 or self.best is None:
             return None
         ours, mean = self.by_series
@@ -123,8 +130,24 @@ class Findings:
             "count": self.run.series.size,
             "better": (ours < mean - margin).sum(),
             "worse": (ours > mean + margin).sum(),
-            "geometric_mean_relative_to_mean": np.exp(logs.mean()) if len(logs) else None,
+            "typical_relative_to_mean": np.exp(logs.mean()) if len(logs) else None,
         }
+
+    def _absurd(self) -> list[Data]:
+        """The forecasters that the rule set aside, from the most often."""
+        if not self.part.model.absurd:
+            return []
+        counts, lows, highs = np.array(self.part.model.absurd).swapaxes(0, 1)
+        rows, names = counts.sum(axis=0).astype(np.int64), self.part.outputs.forecasters
+        return [
+            {
+                "forecaster": names[k],
+                "rows": rows[k],
+                "lowest": lows[:, k].min(),
+                "highest": highs[:, k].max(),
+            }
+            for k in np.argsort(-rows, kind="stable")[: np.count_nonzero(rows)].tolist()
+        ]
 
     def _next_weights(self) -> Data:
         weights = self.part.model.next_weights().mean(axis=(0, 1))
@@ -143,6 +166,11 @@ HEADLINES = {
     (1, 1): "Combining did not help: the plain mean and the best forecaster did better.",
 }
 """By whether our loss is below, level with or above the plain mean's, and the best forecaster's."""
+
+MIXED = {
+    -1: "Combining beat the plain mean in total, but not in most series.",
+    1: "Combining beat the plain mean in most series, but not in total.",
+}
 
 
 def _against(rival: Tally) -> tuple[str, int]:

@@ -7,7 +7,7 @@ from textwrap import wrap
 from ..tables.table import counted, listing
 from .measures import CONTESTANTS
 from .summary import Data
-from .words import aligned, change, factor, number, percent, printable
+from .words import aligned, change, factor, loss_label, number, percent, printable
 
 WIDTH, NAME_WIDTH = 100, 44
 MOST_LISTED, MOST_NAMED = 20, 100
@@ -31,7 +31,7 @@ def summary_text(summary: Data) -> str:
         ]
     sections += [
         wrapped(*(f"{term}: {text}" for term, text in particulars(summary)), indent="  "),
-        [f"Note: {note}" for note in summary["notes"]],
+        [f"Note: {note}" for note in notes(summary)],
     ]
     return paragraphs(sections)
 
@@ -48,6 +48,20 @@ def wrapped(*texts: str, indent: str = "") -> list[str]:
     ]
 
 
+def notes(summary: Data) -> list[str]:
+    def case(found: Data) -> str:
+        said = " to ".join(dict.fromkeys(f"{found[end]:g}" for end in ("lowest", "highest")))
+        return f"{listing([found['forecaster']])} in {counted(found['rows'], 'row')} ({said})"
+
+    sentences = []
+    for part, kind in ((summary, "forecasts"), (summary["intervals"], "intervals")):
+        if absurd := part and part["absurd"]:
+            more = f" and {len(absurd) - MOST_LISTED:,} more" if len(absurd) > MOST_LISTED else ""
+            cases = ", ".join(map(case, absurd[:MOST_LISTED]))
+            sentences.append(f"Absurd {kind} were set aside: {cases}{more}.")
+    return sentences + list(summary["notes"])
+
+
 def series_sentences(summary: Data) -> list[str]:
     if not (series := summary["series"]):
         return []
@@ -55,7 +69,7 @@ def series_sentences(summary: Data) -> list[str]:
         f"It beat the plain mean in {series['better']:,} of {series['count']:,} series, and lost "
         f"in {series['worse']:,}."
     )
-    if (typical := series["geometric_mean_relative_to_mean"]) is not None:
+    if (typical := series["typical_relative_to_mean"]) is not None:
         text += f" A typical series' loss is {change(typical)} the mean's (geometric mean)."
     return [text]
 
@@ -67,7 +81,7 @@ def listed_scores(summary: Data) -> tuple[list[Data], int]:
     kept = set(ranked)
     if len(ranked) > MOST_LISTED:
         trusted = sorted(ranked, key=lambda name: -abs(weights[name] or 0.0))
-        kept = {*ranked[: MOST_LISTED // 2], *trusted[: MOST_LISTED // 4], ranked[-1]}
+        kept = {*ranked[: MOST_LISTED // 2], *trusted[: MOST_LISTED // 4]}
     rows = [
         row
         for row in summary["scores"]
@@ -78,16 +92,14 @@ def listed_scores(summary: Data) -> tuple[list[Data], int]:
 
 def _score_lines(summary: Data) -> list[str]:
     rows, omitted = listed_scores(summary)
-    table = [["", "", f"{summary['loss']} loss", "vs mean", "rows", weight_heading(summary)]]
+    table = [["", "", loss_label(summary["loss"]), "vs mean", "rows", weight_heading(summary)]]
     for row in rows:
         kind = summary["rule"] if row["kind"] == "combined" else row["kind"]
         figures = number(row["loss"]), factor(row["relative_to_mean"]), f"{row['rows']:,}"
         weight = factor(summary["next_weights"][row["name"]]) if row["kind"] == "forecaster" else ""
         table.append([printable(row["name"], NAME_WIDTH), kind, *figures, weight])
-    lines = aligned(table, left=2)
-    if omitted:
-        lines.append(f"  ({omitted:,} more forecasters are in --json and result.scores)")
-    return lines + wrapped(*oracle_sentences(summary))
+    more = [f"{omitted:,} more forecasters are in --json and result.scores."] if omitted else []
+    return aligned(table, left=2) + wrapped(*more, *oracle_sentences(summary))
 
 
 def oracle_sentences(summary: Data) -> list[str]:
@@ -95,6 +107,9 @@ def oracle_sentences(summary: Data) -> list[str]:
         return []
     groups = ", afresh for each group" if summary["groups"] > 1 else ""
     text = f"Oracles are chosen with all the outcomes known{groups}, and have no offset."
+    answered = [row["rows"] for row in summary["scores"] if row["kind"] == "forecaster"]
+    if 2 * min(answered) < max(answered):
+        text += ' To be "best", a forecaster must answer half as often as the most diligent.'
     if sample := summary.get("oracle_sample"):
         text += (
             f" The blends and the sequence saw a sample of {sample['rows']:,} rows, on which our "

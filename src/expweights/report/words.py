@@ -22,7 +22,9 @@ def number(value: float | None) -> str:
     """Four significant digits, with an exponent only at the extremes."""
     if value is None or not math.isfinite(value):
         return "-"
-    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e9 else f"{value + 0.0:#.4g}" if value else "0"
+    return (
+        f"{value:,.0f}" if 999.95 <= abs(value) < 1e12 else f"{value + 0.0:#.4g}" if value else "0"
+    )
 
 
 def factor(value: float | None) -> str:
@@ -43,6 +45,10 @@ def change(relative: float) -> str:
         "100.0", "over 99.9" if 0 < relative < 1 else "100"
     )
     return f"{gap} {'lower' if relative < 1.0 else 'higher'} than"
+
+
+def loss_label(name: str) -> str:
+    return f"{'Brier' if name == 'brier' else name} loss"
 
 
 def aligned(rows: list[list[str]], left: int = 1) -> list[str]:

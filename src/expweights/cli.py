@@ -76,6 +76,9 @@ Apply = Annotated[
     Path | None,
     _option("--apply", "FILE", "Then combine these new forecasts, and write them to --out."),
 ]
+State = Annotated[
+    Path | None, _option("--state", "FILE", "Go on from this file, if it exists, and save to it.")
+]
 
 
 @app.callback()
@@ -107,10 +110,10 @@ def combine(
     decimal: Decimal = None,
     day_first: DayFirst = None,
     apply: Apply = None,
+    state: State = None,
 ) -> None:
     """Combine the forecasts in a table, and say whether it helped."""
     from . import combining
-    from .forecast.rules import DEFAULT_RULE
     from .tables.writing import check_destination, check_place, write_table
 
     if apply is not None and out is None:
@@ -121,9 +124,30 @@ def combine(
         if report.suffix.lower() not in (".html", ".htm"):
             raise InputError(f"{report}: --report writes a web page. End its name with .html.")
         check_place(report, "--report")
+    if state is not None:
+        check_place(state, "--state")
+        if state.resolve() in [path.resolve() for path in (out, report) if path]:
+            raise InputError(f"{state}: the state needs a file of its own. Choose another name.")
+
+    def summary(result: combining.Result) -> str:
+        return json.dumps(result.summary, indent=2) if as_json else str(result)
+
+    def deliver(result: combining.Result) -> None:
+        forecasts = result.forecasts if apply is None else result.apply(apply)
+        summary(result)  # Whatever can fail does so before anything is written.
+        if out is not None:
+            sources = [*files, truth] if apply is None else [apply, *files, truth]
+            _refuse_to_overwrite(
+                out, sources, result.layout.keeps_rows and (bool(apply) or len(files) == 1)
+            )
+        if report is not None:
+            result.report(report)
+        if out is not None:
+            write_table(forecasts, out)
+
     result = combining.combine(
         files,
-        rule=DEFAULT_RULE if rule is None else rule,
+        rule=rule,
         loss=loss,
         name=name,
         target=target,
@@ -140,20 +164,11 @@ def combine(
         pool=pool,
         decimal=decimal,
         day_first=day_first,
+        state=state,
+        deliver=deliver,
         progress=True,
     )
-    forecasts = result.forecasts if apply is None else result.apply(apply)
-    summary = json.dumps(result.summary, indent=2) if as_json else str(result)
-    if out is not None:
-        sources = [*files, truth] if apply is None else [apply, *files, truth]
-        _refuse_to_overwrite(
-            out, sources, result.layout.keeps_rows and (bool(apply) or len(files) == 1)
-        )
-    if report is not None:
-        result.report(report)
-    if out is not None:
-        write_table(forecasts, out)
-    print(summary, file=sys.stderr if out == Path("-") else sys.stdout)
+    print(summary(result), file=sys.stderr if out == Path("-") else sys.stdout)
 
 
 @app.command()

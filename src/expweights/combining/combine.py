@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
+from os import PathLike
+from pathlib import Path
 from typing import cast
 
 import numpy as np
@@ -29,7 +31,7 @@ FEW_LESSONS = 10
 def combine(
     table: object,
     *,
-    rule: RuleChoice = DEFAULT_RULE,
+    rule: RuleChoice | None = None,
     loss: LossChoice = None,
     prior: Mapping[str, float] | None = None,
     name: str | None = None,
@@ -47,6 +49,8 @@ def combine(
     pool: bool | None = None,
     decimal: str | None = None,
     day_first: bool | None = None,
+    state: str | PathLike[str] | None = None,
+    deliver: Callable[[Result], object] | None = None,
     progress: bool | None = None,
 ) -> Result:
     """Combine the forecasts in a table, row by row, using only outcomes known at the time.
@@ -58,6 +62,7 @@ def combine(
         table: A pandas, Polars or Arrow table; or the path of a file or a hub's folder, or a list
             of paths. A Dask or Spark DataFrame gives a lazy `ClusterResult`.
         rule: A rule's name, or a callable from the number of forecasters to an expert learner.
+            The default is `auto`.
         loss: A loss's name or a function. Square for points and Brier for classes by default.
         prior: A weight for each forecaster's name, to start from.
         name: The name of the combined forecast.
@@ -76,6 +81,10 @@ def combine(
         pool: Whether series share what they learn. Only hub tables do by default.
         decimal: The decimal mark, where the numbers leave it open.
         day_first: Whether 01/02/2024 is in February, where the dates leave it open.
+        state: A file that carries what was learned from one call to the next. Options that are left
+            out are those that it was saved with.
+        deliver: A function that is given the result before the state is saved, to store the
+            forecasts. If it raises, the state stays as it was.
         progress: Whether long work reports on standard error. By default it does in a terminal
             or a notebook.
 
@@ -106,14 +115,22 @@ def combine(
         decimal=decimal,
         day_first=day_first,
     )
-    learn = partial(_learn, rule=rule, loss=loss, prior=prior)
+    learn = partial(_learn, rule=DEFAULT_RULE if rule is None else rule, loss=loss, prior=prior)
     if (spread := as_spread(table)) is not None:
-        refuse_local_options(truth=truth, progress=progress or None)
+        refuse_local_options(truth=truth, state=state, deliver=deliver, progress=progress or None)
         return cast(Result, ClusterResult(spread, options, learn))
+    deliver = deliver or (lambda result: None)
+    if state is not None:
+        from .daily import resuming
+
+        with resuming(Path(state), table, truth, options, rule, loss, prior, progress) as makings:
+            deliver(result := _result(*makings))
+        return result
     given = Given.of(table, options)
     layout = recognise(given.table, options)
     outcomes = None if truth is None else Given.of(truth, options, "the truth").table
-    return learn(given, layout, outcomes, progress)
+    deliver(result := learn(given, layout, outcomes, progress))
+    return result
 
 
 def _learn(
@@ -128,13 +145,18 @@ def _learn(
 ) -> Result:
     arranged = arrange(layout, layout.read(given.table), outcomes)
     learning = Learning(layout, arranged, rule, loss, prior)
+    return _result(given, learning, _play(learning, progress))
+
+
+def _result(given: Given, learning: Learning, parts: tuple[Part, ...]) -> Result:
+    layout, arranged = learning.layout, learning.arranged
     run = Run(
         layout=layout.name,
         source=given.table.name,
         name=layout.ours,
         timing=arranged.timing.sentence,
         columns=layout.roles.described(),
-        parts=_play(learning, progress),
+        parts=parts,
         outcomes=arranged.latest,
         time=arranged.time,
         series=arranged.sharing.series,

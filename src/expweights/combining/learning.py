@@ -40,11 +40,11 @@ class Learning:
             levels=outputs.levels,
             classes=outputs.classes,
             pooled=self.layout.pooled,
-            prior=self._masses(outputs),
+            prior=self.masses(outputs),
             **self.arranged.places.counts(),
         )
 
-    def _masses(self, outputs: Outputs) -> list[float] | None:
+    def masses(self, outputs: Outputs) -> list[float] | None:
         if self.prior is None:
             return None
         everyone = sorted({name for part in self.layout.outputs for name in part.forecasters})

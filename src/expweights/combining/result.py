@@ -10,7 +10,6 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
 import polars as pl
 
 from ..core.arrays import Floats
@@ -19,7 +18,6 @@ from ..report.curves import Curves
 from ..report.summary import Data, Findings, scores_table, summarise
 from ..report.text import summary_text
 from ..tables.arrange import Arrangement, arrange_future
-from ..tables.codes import examples
 from ..tables.frames import Frame, Given
 from ..tables.record import Run
 from ..tables.sheet import Answer, Layout
@@ -105,7 +103,9 @@ class Result:
         arranged, table = self._learning.arranged, self._given.table
         weights, offsets = [], []
         for part in self.run.parts:
-            played = self._learning.fresh_model(part.outputs).run(part.rounds, keep_weights=True)
+            played = part.kept or self._learning.fresh_model(part.outputs).run(
+                part.rounds, keep_weights=True
+            )
             weights.append(arranged.restored(played.weights))
             offsets.append(arranged.restored(played.offsets + (part.predictions - part.played)))
         keys = [key for key in self.layout.roles.keys if key in table]
@@ -118,11 +118,7 @@ class Result:
     @cached_property
     def next_weights(self) -> Frame:
         """For each group, the weights of its next forecast if every forecaster answers."""
-        arranged, groups = self._learning.arranged, self.run.groups
-        table = arranged.sheet.table.select(groups.labels.columns)
-        first = np.array([arranged.sheet_row(place) for place in examples(groups.codes)])
-        # The table has the labels in their own type, except for those that were derived.
-        labels = groups.labels.with_columns(cells.gather(first) for cells in table.frame)
+        labels = self._learning.arranged.group_labels()
         weights = [part.model.next_weights() for part in self.run.parts]
         columns, rows = weights_table(self.layout, weights)
         keys = [cells if rows is None else cells.gather(rows) for cells in labels]

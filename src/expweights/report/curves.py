@@ -85,7 +85,9 @@ class Curves:
         rounds, stretches = self.first.part.rounds, self.stretches(MOST_WEIGHT_POINTS)
         rows, sample = _some_groups(rounds)
         is_said = ~np.isnan(self.first.part.predictions[rows])
-        weights = zeroed(self.fresh_model().run(sample, keep_weights=True).weights).sum(axis=1)
+        kept = self.first.part.kept
+        used = kept.weights[rows] if kept else self.fresh_model().run(sample, True).weights
+        weights = zeroed(used).sum(axis=1)
         weights /= np.where(is_said.any(axis=1), is_said.sum(axis=1), np.nan)[:, None]
         trusted = np.argsort(-np.nansum(np.abs(weights), axis=0), kind="stable")
         shown = len(trusted) if len(trusted) <= MOST_LINES + 1 else MOST_LINES

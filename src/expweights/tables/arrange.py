@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ..core.arrays import Floats, Ints
 from ..forecast.rounds import Rounds
-from .codes import Calendar, joint
+from .codes import Calendar, examples, joint
 from .keys import Keys
 from .repeats import refuse_duplicates, refuse_repeats
 from .sharing import Places, Sharing
@@ -20,9 +20,6 @@ from .table import Table, counted, listing
 from .times import Moments
 from .timing import Timing, find_timing
 from .truth import Truth, read_truth
-
-# Columns are turned into rows in blocks of about this many cells, which stay in the cache.
-BLOCK_CELLS, LEAST_BLOCK_ROWS = 500_000, 4096
 
 
 @dataclass(frozen=True)
@@ -44,7 +41,7 @@ class Arrangement:
     def rounds(self, outputs: Outputs) -> Rounds:
         group = self.places.group
         return Rounds(
-            forecasts=self._forecasts(outputs),
+            forecasts=self.forecasts(outputs),
             outcomes=self.outcomes,
             issued=self.timing.issued,
             known=self.timing.known,
@@ -61,30 +58,25 @@ class Arrangement:
         restored[self.order] = values
         return restored
 
-    def sheet_row(self, place: int) -> int:
+    def sheet_row(self, place: int) -> int | None:
         return place if self.order is None else int(self.order[place])
 
-    def _forecasts(self, outputs: Outputs) -> Floats:
-        rows = len(self.outcomes)
-        pairs = [(name, suffix) for suffix in outputs.suffixes for name in outputs.forecasters]
-        given = self.sheet.forecasts
-        asleep = pl.repeat(
-            None, 0 if given.keys() >= set(pairs) else rows, dtype=pl.Float64, eager=True
-        )
-        frame = pl.DataFrame({str(at): given.get(pair, asleep) for at, pair in enumerate(pairs)})
-        forecasts = np.empty((rows, len(pairs)))
-        places = None if self.order is None else self.restored(np.arange(rows))
-        step = max(BLOCK_CELLS // len(pairs), LEAST_BLOCK_ROWS)
-        for start in range(0, rows, step):
-            block = slice(start, start + step)
-            forecasts[block if places is None else places[block]] = frame[block].to_numpy()
-        return forecasts.reshape(rows, len(outputs.suffixes), len(outputs.forecasters))
+    def forecasts(self, outputs: Outputs) -> Floats:
+        places = None if self.order is None else self.restored(np.arange(len(self.order)))
+        return self.sheet.stacked(outputs, places)
+
+    def group_labels(self) -> pl.DataFrame:
+        """The table has the labels in their own type, except for those that were derived."""
+        groups, first = self.sharing.groups, examples(self.sharing.groups.codes)
+        rows = first if self.order is None else self.order[first]
+        table = self.sheet.table.select(groups.labels.columns)
+        return groups.labels.with_columns(cells.gather(rows) for cells in table.frame)
 
 
 def arrange(layout: Layout, sheet: Sheet, truth_table: Table | None) -> Arrangement:
     """Arrange a table to be learned from."""
     table, roles = sheet.table, layout.roles
-    keys = _keys(table, layout)
+    keys = read_keys(table, layout)
     if roles.outcome is not None and roles.outcome in table:
         # A copy, since the user may go on to change the frame that holds them.
         outcomes = layout.outcomes(table, roles.outcome).copy()
@@ -104,15 +96,9 @@ def arrange(layout: Layout, sheet: Sheet, truth_table: Table | None) -> Arrangem
     if alike := keys.series.lookalikes():
         notes.append(f"These were taken as different series: {listing(alike)}.")
     if truth is not None:
-        latest = _overlaid(outcomes, truth.latest())
-        outcomes = _overlaid(outcomes, _first_usable(truth, timing, keys, layout.pooled))
-        if truth.dated:
-            notes.append("Each outcome was learned as first usable, and scored as last revised.")
-        elif not layout.keeps_rows:
-            notes.append(
-                "Revised outcomes were used: the truth has no 'as_of', so the values known at the "
-                "time may have differed."
-            )
+        latest = overlaid(outcomes, truth.latest())
+        outcomes = overlaid(outcomes, first_usable(truth, timing, keys, layout.pooled))
+        notes += truth_notes(truth, layout)
     return _in_order(layout, sheet, keys, timing, sharing, None, outcomes, latest, notes)
 
 
@@ -124,14 +110,14 @@ def arrange_future(layout: Layout, table: Table, learned: Sharing) -> Arrangemen
     if not sheet.forecasts:
         raise table.refusal(f"it has none of {listing(layout.outputs[0].forecasters)}.")
     table, rows = sheet.table, len(sheet.table)
-    keys = _keys(table, layout)
+    keys = read_keys(table, layout)
     now = Timing(np.zeros(rows, np.int64), np.ones(rows, np.int64), "")
     unknown = np.full(rows, np.nan)
     sharing = Sharing.of(table, keys, layout)
     return _in_order(layout, sheet, keys, now, sharing, learned, unknown, unknown, [])
 
 
-def _keys(table: Table, layout: Layout) -> Keys:
+def read_keys(table: Table, layout: Layout) -> Keys:
     keys = Keys.read(table, layout.roles)
     if layout.timing != "round":
         for column in layout.roles.series:
@@ -141,11 +127,22 @@ def _keys(table: Table, layout: Layout) -> Keys:
     return keys
 
 
-def _overlaid(own: Floats, given: Floats) -> Floats:
+def truth_notes(truth: Truth, layout: Layout) -> list[str]:
+    if truth.dated:
+        return ["Each outcome was learned as first usable, and scored as last revised."]
+    if layout.keeps_rows:
+        return []
+    return [
+        "Revised outcomes were used: the truth has no 'as_of', so the values known at the "
+        "time may have differed."
+    ]
+
+
+def overlaid(own: Floats, given: Floats) -> Floats:
     return np.where(np.isnan(given), own, given)
 
 
-def _first_usable(truth: Truth, timing: Timing, keys: Keys, pooled: bool) -> Floats:
+def first_usable(truth: Truth, timing: Timing, keys: Keys, pooled: bool) -> Floats:
     """Each outcome as it stood at the first issue that may learn from it."""
     if not truth.dated:
         return truth.latest()
@@ -179,7 +176,7 @@ def _in_order(
         if not _rising([key[order]]):
             key = joint(key, *sort_keys[2:])
             order = np.argsort(key)
-            notes += _settle_ties(layout, sheet, key, order, outcomes)
+            notes += settle_ties(layout, sheet, key, order, outcomes)
     rows = slice(None) if order is None else order
     return Arrangement(
         sheet,
@@ -210,7 +207,7 @@ def _rising(keys: list[Ints]) -> bool:
     return False
 
 
-def _settle_ties(
+def settle_ties(
     layout: Layout, sheet: Sheet, key: Ints, order: Ints, outcomes: Floats
 ) -> list[str]:
     """Refuse repeated keys that are mistakes, and put the rest in the order of their values."""

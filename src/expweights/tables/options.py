@@ -33,6 +33,8 @@ class Options:
     name: str | None = None
     decimal: str | None = None
     day_first: bool | None = None
+    # Names that a saved state knows: no typing errors, even if this table lacks them.
+    familiar: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         delay: object = self.delay

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from ..core.arrays import Floats
 from ..forecast.model import Model
-from ..forecast.rounds import Rounds
+from ..forecast.rounds import Played, Rounds
 from .codes import Factor
 from .sheet import Outputs
 from .times import Moments
@@ -30,6 +30,8 @@ class Part:
     # Rows x outputs, as returned. They are `played`, unless an interval had to be widened to
     # contain the point forecast.
     predictions: Floats
+    # The weights and offsets, where they were kept. Otherwise playing again finds them.
+    kept: Played | None = None
 
 
 @dataclass(frozen=True)

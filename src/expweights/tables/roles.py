@@ -32,11 +32,19 @@ class Roles:
     excluded: tuple[str, ...] = ()
     # Columns that nobody asked for or about.
     unused: tuple[str, ...] = ()
+    # Those of `by` that are no columns.
+    derived: tuple[str, ...] = ()
 
     def described(self) -> dict[str, list[str]]:
         """The columns of each role that has any."""
-        held = {role.name: getattr(self, role.name) for role in fields(self)}
+        held = {
+            role.name: getattr(self, role.name) for role in fields(self) if role.name != "derived"
+        }
         return {role: [c] if isinstance(c, str) else list(c) for role, c in held.items() if c}
+
+    @property
+    def by_columns(self) -> list[str]:
+        return [name for name in self.by if name not in self.derived]
 
     @property
     def keys(self) -> list[str]:
@@ -127,7 +135,7 @@ def find_roles(
     )
     if roles.outcome in by:
         raise table.refusal("--by cannot name the outcome, which a forecast may not know.")
-    return replace(roles, by=by)
+    return replace(roles, by=by, derived=tuple(name for name in by if name not in table))
 
 
 def _refuse_two_roles(table: Table, given: dict[str, tuple[str, ...]]) -> None:

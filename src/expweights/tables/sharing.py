@@ -39,13 +39,15 @@ class Sharing:
     horizons: Factor | None
     # When pooled, the pairs of a group and a series.
     members: Factor | None
+    # Their seats, where a saved state has fixed them.
+    seating: Ints | None = None
 
     @classmethod
     def of(cls, table: Table, keys: Keys, layout: Layout) -> Sharing:
         steps = horizons(keys, layout)
         by = keys.by
         for name in layout.roles.by:
-            if name not in table:
+            if name not in keys.by.labels.columns:
                 by = by.split(_derived(table, name, keys, steps))
         if layout.pooled:
             return cls(keys.series, by, steps, by.split(keys.series))
@@ -55,7 +57,7 @@ class Sharing:
         horizons, members = (f and f.take(rows) for f in (self.horizons, self.members))
         series = self.series.take(rows)
         groups = series if self.groups is self.series else self.groups.take(rows)
-        return Sharing(series, groups, horizons, members)
+        return Sharing(series, groups, horizons, members, self.seating)
 
     @property
     def horizon_count(self) -> int:
@@ -65,6 +67,8 @@ class Sharing:
 
     def seats(self) -> Ints:
         """When pooled, each member's index among the series of its group."""
+        if self.seating is not None:
+            return self.seating
         if self.members is None:
             return np.zeros(1, np.int64)
         rows = examples(self.members.codes)
@@ -104,4 +108,4 @@ def _derived(table: Table, name: str, keys: Keys, steps: Factor | None) -> Facto
         values = pl.Series((time.wall - time.day) // HOUR)
     else:
         values = day.dt.weekday() if name == "weekday" else day.dt.month()
-    return Factor.of([values.alias(name)], len(table))
+    return Factor.of([values.alias(name)], len(values))

@@ -16,6 +16,9 @@ from .options import COMBINED, Options
 from .roles import DERIVED, Roles
 from .table import Table, listing
 
+# Columns are turned into rows in blocks of about this many cells, which stay in the cache.
+BLOCK_CELLS, LEAST_BLOCK_ROWS = 500_000, 4096
+
 
 @dataclass(frozen=True)
 class Outputs:
@@ -48,6 +51,21 @@ class Sheet:
     # Forecasts that the table has, but the layout does not combine.
     left_out: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+
+    def stacked(self, outputs: Outputs, places: Ints | None = None) -> Floats:
+        """The forecasts as rows x outputs x forecasters, with each row moved to its place."""
+        rows, given = len(self.table), self.forecasts
+        pairs = [(name, suffix) for suffix in outputs.suffixes for name in outputs.forecasters]
+        asleep = pl.repeat(
+            None, 0 if given.keys() >= set(pairs) else rows, dtype=pl.Float64, eager=True
+        )
+        frame = pl.DataFrame({str(at): given.get(pair, asleep) for at, pair in enumerate(pairs)})
+        forecasts = np.empty((rows, len(pairs)))
+        step = max(BLOCK_CELLS // len(pairs), LEAST_BLOCK_ROWS)
+        for start in range(0, rows, step):
+            block = slice(start, start + step)
+            forecasts[block if places is None else places[block]] = frame[block].to_numpy()
+        return forecasts.reshape(rows, len(outputs.suffixes), len(outputs.forecasters))
 
 
 @dataclass(frozen=True)

@@ -51,15 +51,20 @@ class Timing:
     sentence: str
 
 
-def find_timing(table: Table, keys: Keys, layout: Layout, released: Ints | None) -> Timing:
-    """`released` is when each outcome was first published, where the truth has versions."""
+def find_timing(
+    table: Table, keys: Keys, layout: Layout, released: Ints | None, stated: Ints | None = None
+) -> Timing:
+    """`released` is when each outcome was first published, where the truth has versions.
+
+    `stated` stands for the table's column of `--known`, where that has been read already.
+    """
     options, roles, time = layout.options, layout.roles, keys.time
     if layout.pooled and time.scale == "rows":
         raise table.refusal("--pool needs a time, to know what came first. Name it in --time.")
     by_day = layout.timing == "match day" and time.scale != "numbers"
     known = time.ticks
     if roles.known is not None:
-        known = _stated_known(table, time, roles.known)
+        known = stated_known(table, time, roles.known) if stated is None else stated
     elif by_day:
         known = time.day + DAY - 1
     if options.issued_at is not None:
@@ -112,7 +117,7 @@ def horizons(keys: Keys, layout: Layout) -> Factor | None:
     return Factor.of([pl.Series("horizon", steps)], len(steps))
 
 
-def _stated_known(table: Table, time: Moments, column: str) -> Ints:
+def stated_known(table: Table, time: Moments, column: str) -> Ints:
     """An empty cell means not known yet, which is later than anything in the table."""
     rows = np.flatnonzero(table[column].is_not_null().to_numpy())
     known = np.full(len(table), NEVER)

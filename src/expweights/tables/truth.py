@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from ..core.arrays import Floats, Ints
+from ..core.errors import InputError
 from .codes import Calendar, Factor, dense, examples, joint
 from .keys import Keys, moments_beside
 from .numbers import filled, labels
@@ -19,6 +20,10 @@ from .times import moments
 VALUES = ("oracle_value", "observation", "y", "value")
 DATES = ("target_end_date", "target_date", *TIME)
 LONG_AGO = np.iinfo(np.int64).min // 2
+
+
+class UnmatchedError(InputError):
+    """No outcome belongs to any of the forecasts."""
 
 
 @dataclass(frozen=True)
@@ -73,8 +78,8 @@ def read_truth(truth: Table, table: Table, keys: Keys, layout: Layout) -> Truth:
     rows = np.flatnonzero((codes < series.size) & filled(truth[date]).is_not_null().to_numpy())
     values = layout.outcomes(truth.take(rows), value)
     rows, values = rows[~np.isnan(values)], values[~np.isnan(values)]
-    unmatched = truth.refusal(
-        f"none of its outcomes matches a forecast by {listing([*shared, roles.time])}. "
+    unmatched = UnmatchedError(
+        f"{truth.name}: none of its outcomes matches a forecast by {listing([*shared, roles.time])}. "
         "Check that both tables write these alike."
     )
     if not len(rows):

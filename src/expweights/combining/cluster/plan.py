@@ -29,6 +29,7 @@ NAMING = ("model", "model_id", "output_type", "output_type_id")
 LOCAL_ONLY = {
     "truth": "Join the outcomes to it as a column 'y'.",
     "state": "Combine the whole history, with an empty 'y' in the rows to forecast.",
+    "deliver": "Compute the result's frames, and store those.",
     "progress": "The cluster's own dashboard shows how far it is.",
 }
 

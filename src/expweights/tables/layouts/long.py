@@ -84,7 +84,9 @@ class Long(Layout):
         assert sheet.table.positions is not None
         names = table[self.model].cast(pl.String)
         our_names = self.output_labels()
-        kept = np.flatnonzero(~names.str.strip_chars().is_in(our_names.to_list()).to_numpy())
+        kept = np.flatnonzero(
+            ~names.str.strip_chars().fill_null("").is_in(our_names.to_list()).to_numpy()
+        )
         added = np.repeat(sheet.table.positions, len(combined))
         our_values = np.column_stack(list(combined.values())).ravel()
         tails = [

@@ -46,7 +46,7 @@ def chosen(table: Table, meanings: Meanings, options: Options) -> Meanings:
     present = {*meanings, *(model for model, _ in meanings.values())}
 
     def resolve(names: Sequence[str], option: str, also: Sequence[str] = ()) -> set[str]:
-        everything = {*present, *also}
+        everything = {*present, *also, *options.familiar}
         for name in names:
             if not matching(name, everything):
                 forecasters = sorted({model for model, _ in meanings.values()})

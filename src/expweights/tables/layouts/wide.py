@@ -48,7 +48,8 @@ class Wide(Layout):
         meanings = chosen(table, meanings, options)
         outputs = outputs_of(table, meanings)
         if not options.models and outputs[0].kind == "point":
-            _refuse_plain_non_forecasts(table, [c for c in meanings if not meanings[c][1]])
+            points = [column for column in meanings if not meanings[column][1]]
+            _refuse_plain_non_forecasts(table, points, options.familiar)
         if outputs[0].kind == "classes":
             name = "class probabilities"
         else:
@@ -81,9 +82,11 @@ def with_rest(table: Table, roles: Roles, forecasts: Meanings, options: Options)
     return replace(roles, excluded=(*roles.excluded, *ours), unused=unused)
 
 
-def _refuse_plain_non_forecasts(table: Table, columns: list[str]) -> None:
+def _refuse_plain_non_forecasts(
+    table: Table, columns: list[str], familiar: tuple[str, ...]
+) -> None:
     for column in columns:
-        if not all_whole(table[column].head(20)):
+        if column in familiar or not all_whole(table[column].head(20)):
             continue
         if plain(column) in NO_FORECASTS:
             what = "its name says that it is"

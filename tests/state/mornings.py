@@ -1,9 +1,8 @@
 """Cut a table into the files that its owner would have had, morning by morning."""
 
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import timedelta
 
-import numpy as np
 import polars as pl
 
 import expweights as ew

@@ -56,7 +56,7 @@ def descent(name: str, X: np.ndarray, y: np.ndarray, step: float) -> None:
 
 
 def newton(d: int) -> None:
-    X, y = regression(2000, d)
+    X, y = regression(10_000, d)
     rows = [dict(enumerate(x)) for x in X.tolist()]
 
     def river() -> None:

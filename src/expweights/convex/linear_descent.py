@@ -61,9 +61,10 @@ class _Walk(NamedTuple):
             if self.box.low.size:
                 change = self.entry(i, old + change, 1.0, 1.0) - self.mirror.family.origin[i] - old
             engine.history[i] = muladd(-past, change, engine.history[i])
+        grown = change * muladd(2.0, old, change)
         self.vector[i] = old + change
         self.summed[i] = muladd(slope, x, self.summed[i])
-        return change * muladd(2.0, old, change)
+        return grown
 
     def norm(self, pull: float) -> float:
         """Return ‖pull·origin + scale·vector‖²."""

@@ -29,7 +29,7 @@ class Steady(NamedTuple):
     slope: float
 
     def at(self, t: float) -> float:
-        return self.scale / math.sqrt(1.0 + self.slope * t)
+        return self.scale / math.sqrt(1.0 + self.slope * t) if self.slope else self.scale
 
 
 def falling(scale: float) -> Steady:

@@ -123,8 +123,7 @@ class Gaussian(NamedTuple):
             weighted, turn = self.variances[j] * along, -curvature * along * shrinkage
             for k in lanes(_padded(j + 1)):
                 old, gained = row[k], gain[k]
-                row[k] = muladd(turn, gained, old)
-                gain[k] = muladd(weighted, old, gained)
+                row[k], gain[k] = muladd(turn, gained, old), muladd(weighted, old, gained)
             variance = muladd(weighted, along, variance)
             before, growth = growth, muladd(curvature, variance, 1.0)
             shrinkage = 1.0 / growth

@@ -263,3 +263,24 @@ def test_the_certificate_holds_for_every_loss_with_everything_going_wrong(seed):
     assert np.isfinite(run.predictions[~np.isnan(X).all(axis=-1)]).all()
     for rival in [*np.eye(4), np.full(4, 0.25)]:
         assert run.regret(rival) <= run.bound(rival) < math.inf
+
+
+@pytest.mark.parametrize("rule", ["auto", "ridge"])
+@pytest.mark.parametrize("unit", [1e-9, 1e9])
+def test_units_do_not_matter_even_for_events(rule, unit):
+    rng = np.random.default_rng(0)
+    chance = rng.beta(0.3, 0.3, 300)
+    X, y = chance[:, None] * [0.6, 0.8, 1.0], 1.0 * (rng.random(300) < chance)
+    said = ew.replay(X, y, rule).predictions
+    assert 0.98 < said.max() <= 1
+    assert_allclose(ew.replay(unit * X, unit * y, rule).predictions / unit, said, atol=1e-9)
+
+
+def test_it_lives_through_any_run_of_scales():
+    X, y = waves(12_000, 4)
+    units = np.r_[
+        np.repeat(10.0 ** np.random.default_rng(0).integers(-95, 95, 20), 500), [1] * 2000
+    ]
+    run = ew.replay(X * units[:, None], y * units)
+    assert np.mean((run.predictions - y)[-500:] ** 2) < 0.6
+    assert np.abs(run.next_weights).max() < 2

@@ -8,9 +8,10 @@ of the usual size: that is Newton's step for a loss whose curvature is known onl
 import math
 from typing import NamedTuple, Self
 
-from ..core.arrays import Floats
+from ..core.arrays import LARGEST_VALUE, Floats
 from ..core.kernels import Scalars, Stack
 from ..core.priors.gaussian import Gaussian
+from ..core.vectors import dot
 from .losses import Loss
 from .rule import Setting
 
@@ -19,6 +20,12 @@ RECENT_RATE = 0.1
 
 OUTLYING = 4.0
 """Beyond so many standard deviations an error counts only in proportion, as in Huber's loss."""
+
+WINDOW, FALL = 32.0, 30.0
+"""If the largest loss in a window of rows is so many times below the record, the scale fell."""
+
+STALE = 20.0
+"""An offset so many times the recent errors is left over from a larger scale."""
 
 MARGIN = 0.01
 """The share of its distance from 0 or 1 that a corrected forecast keeps: losses may end there."""
@@ -34,13 +41,23 @@ class Track(Scalars):
     unit: float = 0.0  # The size of its first errors.
     last: float = 0.0  # The uncorrected forecast's last error,
     recent: float = 0.0  # its errors of late,
+    typical: float = 0.0  # their size,
     offset: float = 0.0  # and the constant that best corrects it.
 
 
 class Range(Scalars):
+    """Where outcomes have lain. Events are 0 or 1, but in other units their 1 is some other value."""
+
     has_negative: float = 0.0
-    has_one: float = 0.0
-    has_other: float = 0.0  # An outcome other than 0 and 1.
+    one: float = 0.0  # The first outcome that was not 0.
+    has_repeat: float = 0.0  # It has come again.
+    has_other: float = 0.0
+
+
+class _Peaks(Scalars):
+    record: float = 0.0
+    window: float = 0.0
+    rows: float = 0.0
 
 
 class Reading(NamedTuple):
@@ -59,6 +76,7 @@ class History(NamedTuple):
 
     tracks: Stack[Stack[Track]]  # By horizon and output.
     range: Range
+    peaks: _Peaks  # Of the losses.
     probabilities: bool
     classes: bool
     overlap: float  # A row's outputs share one outcome, so each counts for this many times less.
@@ -67,7 +85,8 @@ class History(NamedTuple):
     def of(cls, setting: Setting) -> Self:
         task = setting.task
         tracks = Stack.of(Stack.of(Track(), task.outputs), setting.horizons)
-        return cls(tracks, Range(), task.probabilities, task.classes, math.sqrt(task.outputs))
+        past = tracks, Range(one=float(task.probabilities)), _Peaks()
+        return cls(*past, task.probabilities, task.classes, math.sqrt(task.outputs))
 
     def target(self, outcome: float, output: int) -> float:
         if self.classes:
@@ -75,26 +94,29 @@ class History(NamedTuple):
         return outcome
 
     def is_event(self, outcome: float, forecast: float) -> bool:
-        """Tell whether this is one more 0 or 1 of a series that has both, forecast as a chance."""
-        is_binary = outcome == 1.0 or (outcome == 0.0 and self.range.has_one > 0.0)
-        is_binary &= not self.range.has_other
-        return self.probabilities or (is_binary and 0.0 <= forecast <= 1.0)
+        """Tell whether this is one more 0 or 1 among nothing else, forecast as a chance."""
+        one = self.range.one
+        is_binary = outcome == one or (outcome == 0.0 and self.range.has_repeat > 0.0)
+        is_binary &= one > 0.0 and not self.range.has_other
+        return self.probabilities or (is_binary and 0.0 <= forecast <= one)
 
-    def note(self, outcome: float) -> None:
-        if outcome < 0.0:
+    def note(self, outcome: float, is_believed: bool) -> None:
+        if outcome < 0.0 and is_believed:
             self.range.has_negative = 1.0
-        if outcome == 1.0:
-            self.range.has_one = 1.0
+        if self.range.one == 0.0:
+            self.range.one = outcome
+        elif outcome == self.range.one:
+            self.range.has_repeat = 1.0
         elif outcome != 0.0 and not self.probabilities:
             self.range.has_other = 1.0
 
     def shifted(self, centre: float, shift: float) -> float:
         """Return centre + shift, without crossing a 0 or a 1 that no outcome has crossed."""
-        forecast = centre + shift
+        forecast, one = centre + min(max(shift, -LARGEST_VALUE), LARGEST_VALUE), self.range.one
         if centre >= 0.0 and not self.range.has_negative:
             forecast = max(forecast, MARGIN * centre)
-        if centre <= 1.0 and not self.range.has_other:
-            forecast = min(forecast, 1.0 - MARGIN * (1.0 - centre))
+        if not self.range.has_other and centre >= 0.0 and (centre <= one or one == 0.0):
+            forecast = min(forecast, max(one - MARGIN * (one - centre), centre))
         return forecast
 
     def slope(self, loss: Loss, forecast: float, outcome: float, output: int) -> float:
@@ -141,15 +163,32 @@ class History(NamedTuple):
         track.recent += RECENT_RATE * (track.last - track.recent)
         error = self.error(loss, reading, centre, track.offset)
         track.offset += error / min(track.rows + 1.0, OFFSET_MEMORY)
+        track.typical += RECENT_RATE * (abs(track.last) - track.typical)
+        most = STALE * track.typical
+        track.offset, track.unit = min(max(track.offset, -most), most), min(track.unit, most)
 
     def teach(
         self, posterior: Gaussian, features: Floats, loss: Loss, reading: Reading, centre: float
     ) -> None:
         error = self.error(loss, reading, centre, posterior.mean_along(features))
-        posterior.observe(features, -reading.precision * error, reading.precision)
+        # Features left over from a far larger scale would leave no digits in the posterior.
+        if reading.precision * dot(features, features) < 1e26:
+            posterior.observe(features, -reading.precision * error, reading.precision)
 
-    def unsettle(self) -> None:
-        """Measure the noise afresh, as after a change of scale."""
-        for horizon in range(len(self.tracks)):
+    def fall_in_scale(self, loss: float) -> float:
+        """Return the factor by which to shrink the past, lest it drown the present; mostly 1.
+
+        After a great fall, the noise is measured afresh.
+        """
+        peaks = self.peaks
+        peaks.record, peaks.window = max(peaks.record, loss), max(peaks.window, loss)
+        peaks.rows += loss > 0.0
+        if peaks.rows < WINDOW:
+            return 1.0
+        factor = min(FALL * peaks.window / peaks.record, 1.0)
+        peaks.rows = peaks.window = 0.0
+        peaks.record *= factor
+        for horizon in range(len(self.tracks) if factor < 0.1 else 0):
             for output in range(len(self.tracks[0])):
                 self.tracks[horizon][output].settled = 0.0
+        return factor

@@ -180,8 +180,8 @@ class Gate(NamedTuple):
                 spread = max(spread, memo[NOTES * output + SPREAD])
         limit = ABSURD * max(record.error, spread)
         is_believed = error <= limit or history.is_event(outcome, memo[MEDIAN])
+        history.note(outcome, is_believed)
         if is_believed:
-            history.note(outcome)
             record.last_outcome = outcome
             record.outcomes += 1.0
         elif limit > 0.0 or level > 0.0:

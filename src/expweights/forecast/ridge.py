@@ -16,7 +16,7 @@ from ..core.priors.gaussian import Gaussian
 from ..experts.base import Rivals
 from .blend import TRACE, awake_shares
 from .correction import History
-from .gate import MEAN, NOTES, SPREAD, Gate
+from .gate import MEAN, MEDIAN, NOTES, SPREAD, Gate
 from .losses import Loss
 from .rule import Lesson, Row, Setting
 
@@ -85,6 +85,7 @@ class Ridge(NamedTuple):
         memo, outcome, history = lesson.memo, lesson.outcome, self.histories[row.series]
         kept = self.gate.recall(row, memo)
         teaches = self.gate.believes(kept, memo, outcome, history)
+        size = 0.0
         for output in range(lesson.played.size if teaches else 0):
             played = lesson.played[output]
             if played == played:
@@ -95,6 +96,9 @@ class Ridge(NamedTuple):
                 history.follow(track, loss, reading, notes[CENTRE])
                 self._gather(kept, output, notes)
                 history.teach(self.posterior, self.scratch, loss, reading, notes[CENTRE])
+                size += reading.size
+        if not history.is_event(outcome, memo[MEDIAN]):
+            history.fall_in_scale(size)
 
     def commit(self) -> None:
         pass

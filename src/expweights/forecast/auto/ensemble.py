@@ -23,7 +23,7 @@ from ..rule import Lesson, Row, Setting
 from .features import LAST_OUTCOME, SUMMARIES, TO_MEAN, TO_MEDIAN, WIDTH, Deviations, recall_errors
 from .nimble import Nimble
 from .team import DEEP, NIMBLE, SHALLOW, STEADY, TEAM_SIZE, Rota, Team
-from .tempo import Tempo, fall_in_scale, keep_time, pace
+from .tempo import Tempo, keep_time, pace
 
 MEDIAN_SHARE = 0.2
 """The median's weight in the centre."""
@@ -96,7 +96,7 @@ class Ensemble(NamedTuple):
             centre, last_outcome = notes[CENTRE], history.target(record.last_outcome, output)
             recall_errors(history.tracks[row.horizon][output], notes)
             notes[LAST_OUTCOME] = last_outcome - centre if record.outcomes else 0.0
-            notes[WIDTH], notes[BATCH] = centre - summed / count, self.rota.batch.number
+            notes[WIDTH], notes[BATCH] = centre - summed / max(count, 1.0), self.rota.batch.number
             notes[TO_MEDIAN] = memo[NOTES * output + MEDIAN] - centre
             notes[TO_MEAN] = memo[NOTES * output + MEAN] - centre
             self.deviations.gather(row, output, notes, centre)
@@ -173,20 +173,18 @@ class Ensemble(NamedTuple):
                 blend.add_regrets(row, output, steady, slope)
                 team.nimble.observe(row, output, loss, lesson, nimble)
                 for depth in range(2):
-                    features = self.deviations.scratch if depth else notes
+                    features = self.deviations.scratch if depth else notes[:SUMMARIES]
                     history.teach(team.corrections[depth], features, loss, reading, centre)
 
         wait = 1.0 + self.rota.batch.number - memo[_notes_at(members.values, 0) + BATCH]
         for place in range(1 + self.pooled):
             self.rota.add(_team(row, place))
             keep_time(self.tempos[_team(row, place)], lesson.weight * size, wait)
-        if size > 0.0 and not history.is_event(outcome, memo[MEDIAN]):
-            fall = fall_in_scale(self.tempos[_team(row, int(self.pooled))], size)
-            if fall < 0.1:
-                history.unsettle()
-            if fall < 1.0 and not self.pooled:  # A pool's rows come weighted to one scale.
-                self.top.forget(fall)
-                self.teams[0].forget_regrets(fall)
+        fall = 1.0 if history.is_event(outcome, memo[MEDIAN]) else history.fall_in_scale(size)
+        if fall < 1.0 and not self.pooled:  # A pool's rows come weighted to one scale.
+            self.tempos[0].mean *= fall
+            self.top.forget(fall)
+            self.teams[0].forget_regrets(fall)
 
     def commit(self) -> None:
         rota, batch = self.rota, self.rota.batch

@@ -2,7 +2,7 @@
 
 A fixed rate suits only plain data. Where a few rows carry most of the loss, as with rain or rare
 events, it would forget them in the calm between. Where outcomes come late, it would forget the past
-before a forecast made from it had been judged. And after a fall in scale it is far too slow.
+before a forecast made from it had been judged.
 """
 
 from ...core.jit import inline
@@ -10,18 +10,12 @@ from ...core.kernels import Scalars
 
 MEMORY = 100.0
 
-WINDOW, FALL = 32.0, 30.0
-"""If the largest loss in a window of rows is so many times below the peak, the scale has fallen."""
-
 
 class Tempo(Scalars):
     rows: float = 0.0
     wait: float = 1.0  # How many batches are learned from a forecast until its outcome, on average.
     mean: float = 0.0  # Of the rows' losses.
     evenness: float = 0.5  # The mean of min(loss/mean, 1): about ½ for squared normal errors.
-    peak: float = 0.0
-    window_peak: float = 0.0
-    window_rows: float = 0.0
 
 
 @inline
@@ -38,17 +32,3 @@ def keep_time(tempo: Tempo, loss: float, wait: float) -> None:
     tempo.mean += rate * (loss - tempo.mean)
     if tempo.mean > 0.0:
         tempo.evenness += (min(loss / tempo.mean, 1.0) - tempo.evenness) / MEMORY
-
-
-@inline
-def fall_in_scale(tempo: Tempo, loss: float) -> float:
-    """Return the factor by which to shrink the past, lest it drown the present. It is mostly 1."""
-    tempo.peak, tempo.window_peak = max(tempo.peak, loss), max(tempo.window_peak, loss)
-    tempo.window_rows += 1.0
-    if tempo.window_rows < WINDOW:
-        return 1.0
-    factor = min(FALL * tempo.window_peak / tempo.peak, 1.0)
-    tempo.window_rows = tempo.window_peak = 0.0
-    tempo.peak *= factor
-    tempo.mean *= factor
-    return factor

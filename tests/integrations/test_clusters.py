@@ -1,5 +1,8 @@
 """Dask and Spark against the same table combined locally."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -11,10 +14,10 @@ from tests.tables.support import combine
 
 from .clusters import dask_cluster, spark_session
 
-pytestmark = pytest.mark.cluster
+ENGINES = [pytest.param(name, marks=pytest.mark.cluster) for name in ("dask", "spark")]
 
 
-@pytest.fixture(scope="module", params=["dask", "spark"])
+@pytest.fixture(scope="module", params=ENGINES)
 def cluster(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("spark")
     with dask_cluster() if request.param == "dask" else spark_session(folder) as started:
@@ -125,6 +128,7 @@ def test_what_cannot_be_partitioned_is_refused_at_once(cluster):
     for given, options, remedy in [
         (table, {"pool": True}, "pool=False"),
         (table, {"truth": table}, "Join the outcomes"),
+        (table, {"state": "never.state"}, "whole history"),
         (table, {"rule": "best"}, "Unknown rule"),
         (table.drop(columns="unique_id"), {}, "id="),
         (table.drop(columns="time"), {}, "time="),
@@ -133,5 +137,31 @@ def test_what_cannot_be_partitioned_is_refused_at_once(cluster):
     ]:
         with pytest.raises(ew.InputError, match=remedy):
             combine(cluster.spread(given), **options)
+    result = combine(cluster.spread(table))
     with pytest.raises(ew.InputError, match="empty 'y'"):
-        combine(cluster.spread(table)).apply(table)
+        result.apply(table)
+    with pytest.raises(ew.InputError, match="one machine"):
+        result.report("never.html")
+
+
+DASK_FORMS = {
+    "categories that differ by partition": lambda frame: frame.astype({"unique_id": "category"}),
+    "series in the index": lambda frame: frame.set_index("unique_id", sort=False),
+    "an empty first partition": lambda frame: frame[frame["unique_id"] > "s4"],
+    "more partitions than series": lambda frame: frame.repartition(npartitions=12),
+    "one partition": lambda frame: frame.repartition(npartitions=1),
+}
+
+
+@pytest.mark.parametrize("form", DASK_FORMS)
+def test_dask_frames_of_any_form_keep_their_rows_and_index(form):
+    dd = pytest.importorskip("dask.dataframe")
+    table = samples.wide_table(series=9, days=12).to_pandas()
+    frame = DASK_FORMS[form](dd.from_pandas(table, npartitions=3))
+    found, local = combine(frame).forecasts.compute(), combine(frame.compute()).forecasts
+    assert_same_rows(*(rows.reset_index().astype({"unique_id": str}) for rows in (found, local)))
+
+
+def test_local_tables_import_no_cluster_library():
+    code = "import sys, expweights; expweights.combine; print({'dask', 'pyspark'} & {*sys.modules})"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -75,6 +75,14 @@ class ClusterResult:
             "an empty 'y', and they are forecast with the rest."
         )
 
+    def plot(self, *_: object, **__: object) -> NoReturn:
+        raise InputError(
+            "Plots and reports need the rows on one machine. Collect the series that interest you "
+            "and combine them there, or read `scores` for the whole table."
+        )
+
+    report = plot
+
     def __repr__(self) -> str:
         outputs = self.layout.outputs
         forecasters = sorted({name for part in outputs for name in part.forecasters})

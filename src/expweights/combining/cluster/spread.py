@@ -61,8 +61,10 @@ def as_spread(table: object) -> Spread | None:
 
 class Dask(Spread):
     def head(self, rows: int) -> Frame:
-        first = self.native.partitions[0].map_partitions(_first_rows, rows).compute()
-        return first if len(first) else self.thinned(lambda part: part[:20]).collected()[:rows]
+        first = Dask(self.native.partitions[0]).thinned(lambda part: part.head(rows)).collected()
+        if len(first):
+            return first
+        return self.thinned(lambda part: part.head(rows // 100 + 1)).collected().head(rows)
 
     def collected(self) -> Frame:
         return self.native.compute()
@@ -70,30 +72,31 @@ class Dask(Spread):
     def mapped(self, step: Step, example: Frame, sparse: Collection[str] = ()) -> Dask:
         from dask.dataframe.utils import clear_known_categories
 
-        meta = clear_known_categories(example.iloc[:0].copy())
-        for column in meta.columns:
-            if str(column) in sparse and meta[column].dtype.kind in "biu":
-                meta[column] = meta[column].convert_dtypes()
-        return Dask(self.native.map_partitions(_Conformed(step, meta), meta=meta))
+        empty = example.iloc[:0].copy()
+        for column in empty.columns:
+            if str(column) in sparse and empty[column].dtype.kind in "biu":
+                empty[column] = empty[column].convert_dtypes()
+        meta = clear_known_categories(empty)
+        return Dask(self.native.map_partitions(_Conformed(step, empty), meta=meta))
 
     def thinned(self, step: Step) -> Dask:
-        return self.mapped(step, self.native._meta)
+        def kept(part: Frame) -> Frame:
+            return step(part) if len(part) else part
+
+        return Dask(self.native.map_partitions(kept, meta=self.native._meta))
 
     def grouped(self, columns: Collection[str], key_of: KeyOf) -> Dask:
         def keyed(part: Frame) -> Frame:
-            return part.assign(**{KEY: key_of(part[[c for c in part if str(c) in columns]])})
+            keys = key_of(part[[c for c in part if str(c) in columns]]) if len(part) else 0
+            return part.assign(**{KEY: keys})
 
         if self.native.npartitions == 1:
             return self
-        moved = self.mapped(keyed, self.native._meta.assign(**{KEY: 0})).native.shuffle(KEY)
+        moved = self.native.map_partitions(keyed, meta=keyed(self.native._meta)).shuffle(KEY)
         return Dask(moved.drop(columns=KEY))
 
     def gathered(self) -> Dask:
         return Dask(self.native.repartition(npartitions=1))
-
-
-def _first_rows(part: Frame, rows: int) -> Frame:
-    return part.iloc[:rows]
 
 
 @dataclass(frozen=True)
@@ -101,14 +104,15 @@ class _Conformed:
     """Dask takes the types of a result on trust, and pandas picks them by the values."""
 
     step: Step
-    meta: Frame
+    empty: Frame
 
     def __call__(self, part: Frame) -> Frame:
         if not len(part):
-            return self.meta
+            return self.empty
         result = self.step(part)
-        types = self.meta.dtypes.items()
-        return result.astype({c: t for c, t in types if result[c].dtype.name != t.name})
+        types = {c: t for c, t in self.empty.dtypes.items() if result[c].dtype.name != t.name}
+        # The example's categories are not all that there are.
+        return result.astype({c: t.name if t.name == "category" else t for c, t in types.items()})
 
 
 class Spark(Spread):

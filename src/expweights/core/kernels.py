@@ -19,6 +19,7 @@ from .arrays import Floats
 K = TypeVar("K")
 R = TypeVar("R")
 SCRATCH = "scratch"
+_LINE = 64
 
 
 class Scalars:
@@ -79,13 +80,23 @@ class Stack(Generic[K]):
 
     @classmethod
     def of(cls, kernel: K, count: int) -> "Stack[K]":
-        return cls(map_state(lambda array: np.repeat(array[None], count, axis=0), kernel), count)
+        return cls(map_state(lambda array: _repeated(array, count), kernel), count)
 
     def __len__(self) -> int:
         return self.count
 
     def __getitem__(self, index: int) -> K:
         return map_state(lambda array: array[index], self.members)
+
+
+def _repeated(array: NDArray[Any], count: int) -> NDArray[Any]:
+    """Stack copies in cache lines of their own: a masked access stalls if it spans a neighbour."""
+    size = count * array.nbytes
+    memory = np.empty(size + 3 * _LINE, dtype=np.uint8)
+    start = -memory.ctypes.data % _LINE
+    copies = memory[start : start + size].view(array.dtype).reshape(count, *array.shape)
+    copies[...] = array
+    return copies
 
 
 Change = Callable[[NDArray[Any]], NDArray[Any]]

@@ -41,7 +41,7 @@ def long_with_a_rare_model():
 
 
 def nixtla_with_unequal_horizons():
-    table = samples.nixtla().table
+    table = samples.nixtla().table.rename(lambda name: name.replace("95", "99.5"))
     is_near = pl.col("ds") - pl.col("cutoff") == pl.duration(days=1)
     return shuffled(table.filter(is_near | (pl.col("unique_id") != "s1")))
 

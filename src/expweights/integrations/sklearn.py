@@ -112,27 +112,33 @@ def _rounds(rows: Floats, outcomes: Floats) -> Rounds:
 class _Linear(BaseEstimator):
     """Linear predictors, one for each column of targets, each advanced by `ew.play`."""
 
-    named_losses: tuple[str, ...]
+    named_losses: tuple[str, str]
+    """The default, which is curved, and the other."""
 
     def __init__(
         self,
-        learner: MakeLearner | None,
-        loss: margins.LossChoice,
-        fit_intercept: bool,
-        passes: int,
-        shuffle: bool,
-        random_state: Any,
+        learner: MakeLearner | None = None,
+        loss: margins.LossChoice | None = None,
+        *,
+        fit_intercept: bool = True,
+        passes: int = 1,
+        shuffle: bool = True,
+        random_state: Any = 0,
     ) -> None:
         self.learner, self.loss, self.fit_intercept = learner, loss, fit_intercept
         self.passes, self.shuffle, self.random_state = passes, shuffle, random_state
+
+    @property
+    def _loss(self) -> margins.LossChoice:
+        return self.named_losses[0] if self.loss is None else self.loss
 
     def _checked(self, X: ArrayLike, y: Any = "no_validation", reset: bool = False) -> Any:
         return validate_data(self, X, y, reset=reset, accept_sparse="csr", dtype=float)
 
     def _start(self, predictors: int) -> None:
-        if isinstance(self.loss, str) and self.loss not in self.named_losses:
+        if isinstance(self._loss, str) and self._loss not in self.named_losses:
             choices = " or ".join(map(repr, self.named_losses))
-            raise InputError(f"loss must be {choices}, or a function, not {self.loss!r}.")
+            raise InputError(f"loss must be {choices}, or a function, not {self._loss!r}.")
         make = self._default_learner if self.learner is None else self.learner
         if not callable(make):
             raise InputError(
@@ -143,9 +149,9 @@ class _Linear(BaseEstimator):
         self.learners_ = [make(dimension) for _ in range(predictors)]
 
     def _default_learner(self, d: int) -> Any:
-        if self.loss in ("square", "logistic") and d <= MOST_RIDGE:
+        if self._loss == self.named_losses[0] and d <= MOST_RIDGE:
             variance = np.ones(d)
-            if self.loss == "square":
+            if self._loss == "square":
                 variance[self.n_features_in_ :] = FREE_VARIANCE
             return ExponentialWeights(Gaussian(None, variance), Reals(d), GivenCurvature(), 1.0)
         return MetaGrad(Reals(d)) if d <= MOST_METAGRAD else GradientDescent(Reals(d))
@@ -164,7 +170,7 @@ class _Linear(BaseEstimator):
             else:
                 rows = sparse.hstack([rows, sparse.csr_array(ones)], format="csr")
         for learner, target in zip(self.learners_, targets, strict=True):
-            play(learner, rows, target[order], self.loss, keep_actions=False)
+            play(learner, rows, target[order], self._loss, keep_actions=False)
 
     def _coefficients(self) -> tuple[Floats, Floats]:
         points = np.array([learner.predict() for learner in self.learners_])
@@ -186,8 +192,9 @@ class OnlineRegressor(RegressorMixin, _Linear):
 
     `learner` is a function from the dimension, intercept included, to a learner. The default has no
     step size to tune: online ridge for square loss, `MetaGrad` for others, and `GradientDescent`
-    where there are too many features for those. `loss` is "square", "absolute", or your own as in
-    `ew.play`. `fit` makes so many `passes`, shuffled by default; `partial_fit` makes one, in order.
+    where there are too many features for those. `loss` is "square" by default, "absolute", or your
+    own as in `ew.play`. `fit` makes so many `passes`, shuffled by default; `partial_fit` makes one,
+    in order.
 
     >>> X = np.arange(200.0)[:, None]
     >>> OnlineRegressor().fit(X, 2 * X[:, 0] + 5).predict([[10.0]]).round()
@@ -195,18 +202,6 @@ class OnlineRegressor(RegressorMixin, _Linear):
     """
 
     named_losses = ("square", "absolute")
-
-    def __init__(
-        self,
-        learner: MakeLearner | None = None,
-        loss: margins.LossChoice = "square",
-        *,
-        fit_intercept: bool = True,
-        passes: int = 1,
-        shuffle: bool = True,
-        random_state: Any = 0,
-    ) -> None:
-        super().__init__(learner, loss, fit_intercept, passes, shuffle, random_state)
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         return self._fit(X, y, self._sweep, afresh=True)
@@ -234,7 +229,7 @@ class OnlineRegressor(RegressorMixin, _Linear):
 
     def _units(self, outcomes: Floats) -> tuple[float, float]:
         """The default learners expect outcomes near 0 and of size 1. The user's get them as given."""
-        if self.learner is not None or self.loss not in self.named_losses:
+        if self.learner is not None or self._loss not in self.named_losses:
             return 0.0, 1.0
         origin = float(np.median(outcomes)) if self.fit_intercept else 0.0
         return origin, float(np.abs(outcomes - origin).mean()) or abs(origin) or 1.0
@@ -243,8 +238,8 @@ class OnlineRegressor(RegressorMixin, _Linear):
 class OnlineClassifier(ClassifierMixin, _Linear):
     """A linear classifier by an online convex learner: one class against the rest, if over two.
 
-    `loss` is "logistic", "hinge", or your own on labels of -1 and 1. The other options are those of
-    `OnlineRegressor`, with logistic loss in the place of square loss.
+    `loss` is "logistic" by default, "hinge", or your own on labels of -1 and 1. The other options
+    are those of `OnlineRegressor`, with logistic loss in the place of square loss.
 
     >>> X = np.linspace(-3, 3, 60)[:, None]
     >>> OnlineClassifier().fit(X, np.where(X[:, 0] > 1, "hot", "cold")).predict([[0], [2]]).tolist()
@@ -252,18 +247,6 @@ class OnlineClassifier(ClassifierMixin, _Linear):
     """
 
     named_losses = ("logistic", "hinge")
-
-    def __init__(
-        self,
-        learner: MakeLearner | None = None,
-        loss: margins.LossChoice = "logistic",
-        *,
-        fit_intercept: bool = True,
-        passes: int = 1,
-        shuffle: bool = True,
-        random_state: Any = 0,
-    ) -> None:
-        super().__init__(learner, loss, fit_intercept, passes, shuffle, random_state)
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         rows, labels = self._checked(X, y, reset=True)
@@ -299,7 +282,7 @@ class OnlineClassifier(ClassifierMixin, _Linear):
         chosen = (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
         return np.asarray(self.classes_[chosen])
 
-    @available_if(lambda self: self.loss == "logistic")
+    @available_if(lambda self: self._loss == "logistic")
     def predict_proba(self, X: ArrayLike) -> Floats:
         scores = self.decision_function(X)
         scores = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores

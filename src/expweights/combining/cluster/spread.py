@@ -7,8 +7,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from ...core.arrays import Ints
+from ...core.errors import InputError
 from ...tables.frames import Frame
 
 # What becomes of one partition: a pandas frame under Dask, an Arrow table under Spark.
@@ -152,22 +154,35 @@ class Spark(Spread):
         from pyspark.sql.pandas.types import to_arrow_schema
 
         zone, wanted = self._zone(), to_arrow_schema(schema, timezone="UTC")
+        # Spark would take a name with a dot, like "ets-lo-99.5", for a field of a struct.
+        names = self.native.columns
+        numbered = self.native.toDF(*(f"c{at}" for at in range(len(names))))
 
         def run(batches: Iterator[Any]) -> Iterator[Any]:
             for piece in [list(batches)] if whole else ([batch] for batch in batches):
                 if any(map(len, piece)):
-                    part = _in_zone(pa.Table.from_batches(piece), zone)
+                    part = _in_zone(pa.Table.from_batches(piece).rename_columns(names), zone)
                     yield from step(part).cast(wanted).to_batches(max_chunksize=100_000)
 
-        return Spark(self.native.mapInArrow(run, schema))
+        return Spark(numbered.mapInArrow(run, schema))
 
 
 def _in_zone(table: Frame, zone: str) -> Frame:
     """Spark's timestamps are instants, whose days and hours are those of the session's zone."""
     import pyarrow as pa
 
-    fields = [
-        field.with_type(pa.timestamp("us", zone)) if getattr(field.type, "tz", None) else field
-        for field in table.schema
-    ]
-    return table.cast(pa.schema(fields))
+    for at, field in enumerate(table.schema):
+        if getattr(field.type, "tz", None):
+            _require_named(zone)
+            table = table.set_column(at, field.name, table[at].cast(pa.timestamp("us", zone)))
+    return table
+
+
+def _require_named(zone: str) -> None:
+    try:
+        ZoneInfo(zone)
+    except (ZoneInfoNotFoundError, ValueError):
+        raise InputError(
+            f"The session's time zone is {zone!r}. Set spark.sql.session.timeZone to a name such as "
+            "'UTC' or 'Asia/Kolkata'."
+        ) from None

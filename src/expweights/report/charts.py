@@ -19,7 +19,7 @@ from ..forecast.scoring import blocks, zeroed
 from .curves import Curves
 from .measures import contestants
 from .summary import Data
-from .words import loss_label, printable
+from .words import loss_label, number, printable
 
 INK, MUTED, FAINT = "#1b2430", "#667085", "#e4e7ec"
 OURS, MEAN, MEDIAN, BEST, GAIN, LOSS = (
@@ -122,8 +122,9 @@ def overview(curves: Curves, summary: Data) -> Figure:
     cells = [at for at, chart in enumerate(shown) for _ in range(1 + chart.is_wide)]
     mosaic: Any = np.reshape(cells, (-1, 2)).tolist()
     with rc_context(STYLE):
-        size = 11, 0.4 + 2.8 * len(mosaic)
-        figure, axes = pyplot.subplot_mosaic(mosaic, figsize=size, layout="constrained")
+        size = 11, 0.4 + 3.0 * len(mosaic)
+        figure, axes = pyplot.subplot_mosaic(mosaic, figsize=size)
+        figure.set_layout_engine("constrained", h_pad=0.1, w_pad=0.12)
         figure.suptitle(summary["verdict"]["headline"], fontsize=13, fontweight="bold")
         for chart, its_axes in zip(shown, axes.values(), strict=True):
             chart.draw(its_axes)
@@ -288,7 +289,7 @@ def _regret(curves: Curves, summary: Data, axes: Axes) -> None:
             bounds, places, "|", color=INK, markersize=13, markeredgewidth=2, label="certificate"
         )
     axes.axvline(0.0, color=MEAN, linewidth=0.8)
-    axes.set_yticks(places, [_text(name) for name in names])
+    axes.set_yticks(places, [f"{_text(name)}: {number(proofs[name]['regret'])}" for name in names])
     axes.set_ylim(len(names) - 0.4, -0.6)
     axes.use_sticky_edges = False
     axes.margins(x=0.04)

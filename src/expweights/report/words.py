@@ -40,10 +40,8 @@ def change(relative: float) -> str:
     if abs(relative - 1.0) < LEVEL:
         return "level with"
     if relative >= 3.0:
-        return f"{number(relative)} times"
-    gap = percent(abs(relative - 1.0), 1).replace(
-        "100.0", "over 99.9" if 0 < relative < 1 else "100"
-    )
+        return f"{number(relative) if relative >= 1e3 else round(relative, 1)} times"
+    gap = ">99.9%" if 0.0 < relative < LEVEL else percent(abs(relative - 1.0), 1)
     return f"{gap} {'lower' if relative < 1.0 else 'higher'} than"
 
 

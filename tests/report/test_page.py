@@ -117,6 +117,13 @@ def test_weights_over_time_average_those_used(monkeypatch):
     assert np.isclose(each, lines[0]).all(axis=1).sum() == 1
 
 
+def test_a_resumed_run_shows_the_weights_that_it_used(tmp_path):
+    table = noisy_table(rows=200)
+    combine(table.head(190), state=tmp_path / "state")
+    _, lines, _ = combine(table.tail(10), state=tmp_path / "state")._curves().weights
+    assert lines[0][-10:] == pytest.approx(combine(table).weights["arima"].to_numpy()[-10:])
+
+
 def test_calibration_counts_the_outcomes_below_each_quantile():
     result = combine(SAMPLES["nixtla"]().table)
     levels, below = result._curves().calibration()

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 import expweights as ew
-from expweights.forecast import scoring
+from expweights.forecast import model, scoring
 from expweights.report import oracles
 from tests.report.support import HOSTILE, MODELS, named, noisy_table
 from tests.tables.samples import SAMPLES, classes, hub, nixtla
@@ -187,20 +187,22 @@ def test_pooled_regret_is_said_to_be_scaled():
     assert "scaled" not in str(combine(noisy_table(3)))
 
 
-def test_absurd_forecasts_are_named_even_before_their_outcome():
+def test_absurd_forecasts_are_named_even_before_their_outcome(monkeypatch):
+    monkeypatch.setattr(model, "VALUES_PER_CALL", 400)  # So that threads share the series.
+
     def spoilt(name, times, value):
         return pl.when(pl.col("time").is_in(times)).then(value).otherwise(name).alias(name)
 
-    clean = noisy_table(series=2, rows=80)
+    clean = noisy_table(series=4, rows=80)
     assert ew.combine(clean).summary["absurd"] == []
     table = clean.with_columns(spoilt("ets", [30, 50], 1e10), spoilt("gbm", [79], -999.0))
     result = ew.combine(table)
     result.apply(table.drop("y"))  # This must add nothing to the count.
     assert result.summary["absurd"] == [
-        {"forecaster": "ets", "rows": 4, "lowest": 1e10, "highest": 1e10},
-        {"forecaster": "gbm", "rows": 2, "lowest": -999, "highest": -999},
+        {"forecaster": "ets", "rows": 8, "lowest": 1e10, "highest": 1e10},
+        {"forecaster": "gbm", "rows": 4, "lowest": -999, "highest": -999},
     ]
-    assert "'ets' in 4 rows (1e+10), 'gbm' in 2 rows (-999)" in str(result)
+    assert "'ets' in 8 rows (1e+10), 'gbm' in 4 rows (-999)" in str(result)
 
 
 def test_three_hundred_forecasters_fit_a_screen():

@@ -34,9 +34,9 @@ class Stretches:
     def sums(self, values: Floats, rows: Ints | slice = slice(None)) -> Floats:
         return np.bincount(self.of_row[rows], values, len(self.ends)).astype(np.float64)
 
-    def averages(self, values: Floats, rows: Ints | slice = slice(None)) -> Floats:
-        counts = self.sums(1.0 * (values == values), rows)
-        return self.sums(zeroed(values), rows) / np.where(counts > 0, counts, np.nan)
+    def averages(self, values: Floats) -> Floats:
+        counts = self.sums(1.0 * (values == values))
+        return self.sums(zeroed(values)) / np.where(counts > 0, counts, np.nan)
 
 
 @dataclass(frozen=True)
@@ -82,19 +82,21 @@ class Curves:
     @cached_property
     def weights(self) -> tuple[NDArray[Any], dict[int, Floats], Floats | None]:
         """Average weights over time: of the most trusted forecasters by index, and of all the rest."""
-        rounds, stretches = self.first.part.rounds, self.stretches(MOST_WEIGHT_POINTS)
-        rows, sample = _some_groups(rounds)
-        is_said = ~np.isnan(self.first.part.predictions[rows])
-        kept = self.first.part.kept
-        used = kept.weights[rows] if kept else self.fresh_model().run(sample, True).weights
-        weights = zeroed(used).sum(axis=1)
-        weights /= np.where(is_said.any(axis=1), is_said.sum(axis=1), np.nan)[:, None]
-        trusted = np.argsort(-np.nansum(np.abs(weights), axis=0), kind="stable")
-        shown = len(trusted) if len(trusted) <= MOST_LINES + 1 else MOST_LINES
-        lines = {int(k): stretches.averages(weights[:, k], rows) for k in trusted[:shown]}
-        rest = weights[:, trusted[shown:]]
-        others = stretches.averages(rest.sum(axis=1), rows) if rest.size else None
-        return stretches.ends, lines, others
+        part, stretches = self.first.part, self.stretches(MOST_WEIGHT_POINTS)
+        # A resumed run cannot be played again from the start, so it kept its weights.
+        rows, sample = (slice(None), part.rounds) if part.kept else _some_groups(part.rounds)
+        played = part.kept or self.fresh_model().run(sample, keep_weights=True)
+        places, count = stretches.of_row[rows], part.model.forecasters
+        sums = np.zeros(len(stretches.ends) * count)
+        for block in blocks(played.weights):
+            cells = (count * places[block, None] + np.arange(count)).ravel()
+            sums += np.bincount(cells, zeroed(played.weights[block]).sum(axis=1).ravel(), len(sums))
+        said = stretches.sums((played.predictions == played.predictions).sum(axis=1), rows)
+        weights = sums.reshape(-1, count).T / np.where(said > 0, said, np.nan)
+        trusted = np.argsort(-np.nansum(np.abs(weights), axis=1), kind="stable")
+        shown = count if count <= MOST_LINES + 1 else MOST_LINES
+        others = weights[trusted[shown:]].sum(axis=0) if shown < count else None
+        return stretches.ends, {int(k): weights[k] for k in trusted[:shown]}, others
 
     @cached_property
     def shown_rows(self) -> Ints:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..core.arrays import Ints
+from ..core.errors import InputError
 from .codes import Factor, joint
+from .numbers import is_text
 from .roles import Roles
 from .table import Table
 from .times import Moments, moments
@@ -48,6 +50,24 @@ class Keys:
         issued = [] if self.issued is None else [self.issued.ticks]
         horizon = [] if self.horizon is None else [self.horizon.codes]
         return joint(self.series.codes, *issued, self.time.ticks, *horizon, self.by.codes)
+
+
+def day_first_in(table: Table, roles: Roles) -> bool | None:
+    """Whether days lead in dates like 01/02/2024, if the table can be read in only one way."""
+    columns = [
+        c for c in (roles.time, roles.issued) if c is not None and c in table and is_text(table[c])
+    ]
+
+    def can_read(day_first: bool) -> bool:
+        try:
+            for column in columns:
+                moments(replace(table, day_first=day_first), column)
+        except InputError:
+            return False
+        return True
+
+    days_lead, months_lead = can_read(True), can_read(False)
+    return None if days_lead == months_lead else days_lead
 
 
 def moments_beside(time: Moments, table: Table, column: str) -> Moments:

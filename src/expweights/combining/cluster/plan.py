@@ -13,12 +13,13 @@ from ...core.arrays import Ints
 from ...core.errors import InputError
 from ...tables.codes import Factor, examples
 from ...tables.frames import Frame, Given
+from ...tables.keys import day_first_in
 from ...tables.layouts import recognise
 from ...tables.numbers import filled, holds_numbers, is_text
 from ...tables.options import Options
 from ...tables.sheet import Layout
 from ...tables.table import Table
-from ...tables.times import holds_dates, moments
+from ...tables.times import holds_dates
 from .spread import Spread
 
 # The rows sampled from the top of the table, or in a survey from the top of each piece.
@@ -54,7 +55,9 @@ def settle(spread: Spread, options: Options) -> tuple[Layout, Frame]:
     layout = recognise(table, options)
     _refuse_inseparable(table, layout)
     if options.day_first is None:
-        layout = replace(layout, options=replace(options, day_first=_day_first(table, layout)))
+        layout = replace(
+            layout, options=replace(options, day_first=day_first_in(table, layout.roles))
+        )
     return layout, sample
 
 
@@ -100,23 +103,6 @@ def _refuse_inseparable(table: Table, layout: Layout) -> None:
         raise table.refusal(
             "rows on a cluster have no order of their own, so it needs a time. Name it in time=."
         )
-
-
-def _day_first(table: Table, layout: Layout) -> bool | None:
-    """Whether days lead in dates like 01/02/2024, if the sample can be read in only one way."""
-    roles = layout.roles
-    columns = [c for c in (roles.time, roles.issued) if c is not None and is_text(table[c])]
-
-    def can_read(day_first: bool) -> bool:
-        try:
-            for column in columns:
-                moments(replace(table, day_first=day_first), column)
-        except InputError:
-            return False
-        return True
-
-    days_lead, months_lead = can_read(True), can_read(False)
-    return None if days_lead == months_lead else days_lead
 
 
 def series_keys(part: Frame, layout: Layout) -> Ints:

@@ -11,6 +11,7 @@ import polars as pl
 from ...core.arrays import Ints
 from ...tables.arrange import read_keys, settle_ties
 from ...tables.codes import Factor, dense, examples, joint
+from ...tables.keys import day_first_in
 from ...tables.layouts import recognise
 from ...tables.layouts.odds import TEAMS
 from ...tables.layouts.wide import Wide
@@ -18,7 +19,7 @@ from ...tables.numbers import filled, holds_numbers, is_text
 from ...tables.options import Options
 from ...tables.roles import Roles
 from ...tables.sheet import Layout, Sheet
-from ...tables.table import Table, listing, matching
+from ...tables.table import Table, listing, matching, plain
 from ...tables.timing import stated_known
 from .ledger import BLANK, HORIZON, NEW, NONE, Ledger, Mask, labels_of
 from .terms import Terms
@@ -61,6 +62,9 @@ def read_delivery(table: Table, options: Options, terms: Terms | None, has_truth
         if len(teams) != len(terms.teams):
             raise table.refusal(f"it needs {listing(terms.teams)}, to tell the matches apart.")
     _refuse_unnamed_outcome(table, layout, terms, has_truth)
+    if options.day_first is None:  # A morning's few dates may not show it again.
+        options = replace(layout.options, day_first=day_first_in(sheet.table, layout.roles))
+        layout = replace(layout, options=options)
 
     scales = [] if terms is None else [terms.scale]
     entries, loose, notes, entry = None, None, list[str](), np.zeros(0, np.int64)
@@ -90,7 +94,8 @@ def identity(ledger: Ledger, layout: Layout) -> Ints:
 def _continued(table: Table, options: Options, terms: Terms) -> tuple[Layout, Sheet, Mask]:
     """Read a table for an old state, and tell which of its rows are loose outcomes."""
     roles = terms.roles_in(table)
-    silent = ~_has_forecasts(table, roles, terms)
+    roles = replace(roles, outcome=roles.outcome or min(table.named("y"), default=None))
+    silent = ~_has_forecasts(table, roles, terms, options)
     if absent := [c for c in (*roles.series, roles.time, roles.clock) if c and c not in table]:
         raise table.refusal(f"it lacks {listing(absent)}, which the state's tables have. Add it.")
     is_loose = np.full(len(table), any(column not in table for column in roles.by_columns))
@@ -120,12 +125,15 @@ def _continued(table: Table, options: Options, terms: Terms) -> tuple[Layout, Sh
     return layout, sheet, is_loose
 
 
-def _has_forecasts(table: Table, roles: Roles, terms: Terms) -> Mask:
-    columns = [c for c in roles.free(table) if not c.startswith(str(terms.options.name))]
-    if terms.timing == "match day":  # Results come with goals, shots and much else.
-        columns = [c for c in columns if c.startswith(tuple(terms.forecasters)) or ":" in c]
-    elif terms.layout in ("long", "hubverse"):
-        columns = table.named("value") or columns
+def _has_forecasts(table: Table, roles: Roles, terms: Terms, options: Options) -> Mask:
+    ours = [f"{options.name}{suffix}" for part in terms.outputs for suffix in part.suffixes]
+    ignored = {*ours, *table.meant(options.exclude)}
+    columns = [c for c in replace(roles, unused=()).free(table) if c not in ignored]
+    known = tuple(map(plain, (*terms.forecasters, *options.models)))
+    if terms.layout in ("long", "hubverse") and table.named("value"):
+        columns = table.named("value")
+    elif options.models or terms.outputs[0].classes:  # Results come with goals and much else.
+        columns = [c for c in columns if plain(c).startswith(known) or ":" in c]
     speaks = np.zeros(len(table), bool)
     for column in columns:
         if not speaks.all() and (column in terms.forecasters or holds_numbers(table[column])):

@@ -78,7 +78,7 @@ def restore_model(saved: Document, rule: RuleChoice, loss: LossChoice) -> Model:
         )
 
     # The counts must fit the numbers that the file really holds, before they are believed.
-    held = sum(piece.size for piece in saved["fields"].values())
+    held = sum(np.size(piece) for piece in saved["fields"].values())
     outputs = saved["classes"] or np.size(saved["levels"])
     require(outputs * len(prior) <= held + 10**7, "the number of outputs")
     least = _size(built())

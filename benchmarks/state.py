@@ -1,0 +1,167 @@
+"""Trials of saved state: `kill -9`, a full disk, forged files, and what a morning costs.
+
+Run from the repository's root, on Linux: `python -m benchmarks.state [kill] [full] [fuzz] [cost]`.
+The disk is made full by a limit on the size of files or, if SMALL_DISK names an empty folder on a
+file system of some 30 MB, by filling that.
+"""
+
+import os
+import resource
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+import warnings
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+import expweights as ew
+from tests.state.damage import forged, goes_on, scratched
+from tests.state.make_fixtures import FIXTURES, next_forecasts
+
+
+def panel(series, days, forecasters=5):
+    rng = np.random.default_rng(0)
+    y = rng.normal(100, 10, series * days)
+    keys = {
+        "unique_id": np.tile(np.arange(series), days),
+        "time": np.repeat(np.arange(days), series),
+    }
+    said = {f"m{k}": y + rng.normal(k, 1 + k, len(y)) for k in range(forecasters)}
+    return pl.DataFrame(keys | {"y": y} | said)
+
+
+class Morning:
+    """A folder with yesterday's state and today's table, and what a run must make of them."""
+
+    def __init__(self, folder):
+        self.folder, table = folder, panel(500, 42)
+        self.state, self.out = folder / "load.state", folder / "out.csv"
+        ew.combine(table.filter(pl.col("time") < 40), state=self.state)
+        table.filter(pl.col("time") >= 40).write_csv(folder / "today.csv")
+        self.expected = ew.combine(table).forecasts.filter(pl.col("time") >= 40)["combined"]
+        self.old = self.state.read_bytes()
+        self.start().wait()
+        self.new, self.written = self.state.read_bytes(), self.out.read_bytes()
+
+    def start(self, **how):
+        self.state.write_bytes(self.old)
+        self.out.unlink(missing_ok=True)
+        arguments = [
+            "-m",
+            "expweights",
+            "combine",
+            "today.csv",
+            "--state",
+            "load.state",
+            "--out",
+            "out.csv",
+        ]
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        return subprocess.Popen([sys.executable, *arguments], cwd=self.folder, **quiet, **how)
+
+    def outcome(self):
+        """What an interrupted run left, having checked it and that a rerun mends it."""
+        is_new, has_out = self.state.read_bytes() == self.new, self.out.exists()
+        assert is_new or self.state.read_bytes() == self.old
+        assert self.out.read_bytes() == self.written if has_out else not is_new
+        has_draft = any(self.folder.glob(".load.state.*.part"))
+        rerun = ew.combine(self.folder / "today.csv", state=self.state).forecasts["combined"]
+        np.testing.assert_allclose(rerun, self.expected, rtol=1e-9)
+        assert self.state.read_bytes() == self.new
+        assert not any(self.folder.glob(".load.state.*"))
+        return (
+            ("new state" if is_new else "old state") + ", output" * has_out + ", draft" * has_draft
+        )
+
+
+def kill(folder, trials=100):
+    """Half the kills fall anywhere in the run, and half in the short time that it writes."""
+    morning, rng, found = Morning(folder), np.random.default_rng(0), Counter()
+
+    def until_output(process):
+        while process.poll() is None and not morning.out.exists():
+            time.sleep(0.0005)
+
+    began, process = time.monotonic(), morning.start()
+    until_output(process)
+    writing_from = time.monotonic()
+    process.wait()
+    whole, writing = time.monotonic() - began, time.monotonic() - writing_from
+    while found.total() < trials:
+        process, is_aimed = morning.start(), found.total() % 2
+        if is_aimed:
+            until_output(process)
+        time.sleep(rng.random() ** 2 * writing if is_aimed else rng.random() * whole)
+        process.kill()
+        if process.wait() == -signal.SIGKILL:
+            found[morning.outcome()] += 1
+    return dict(found)
+
+
+def full(folder, trials=12):
+    small = os.environ.get("SMALL_DISK")
+    morning, found = Morning(Path(small or folder)), Counter()
+    filler = morning.folder / "filler"
+    for room in np.geomspace(10_000, 0.99 * len(morning.new), trials).astype(int).tolist():
+        if small:
+            morning.out.unlink(missing_ok=True)
+            filler.write_bytes(bytes(shutil.disk_usage(small).free - room))
+        limit = resource.RLIM_INFINITY if small else room
+        process = morning.start(
+            preexec_fn=lambda limit=limit: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
+        )
+        assert process.wait() == 2
+        filler.unlink(missing_ok=True)
+        found[morning.outcome()] += 1
+    return dict(found)
+
+
+def fuzz(folder, trials=400, seconds=10, megabytes=1500):
+    """Each file must give forecasts or a refusal, within caps on time and on further memory."""
+    warnings.simplefilter("ignore", RuntimeWarning)
+    sources, rng, found = sorted(FIXTURES.glob("*/*.state")), np.random.default_rng(0), Counter()
+    for source in sources:
+        next_forecasts(source)
+    used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+    limits = resource.getrlimit(resource.RLIMIT_AS)
+    resource.setrlimit(resource.RLIMIT_AS, (used + megabytes * 2**20, limits[1]))
+    for source in sources:
+        path, whole = folder / source.name, source.read_bytes()
+        for trial in range(trials * (3 if "table" in source.stem else 1)):
+            path.write_bytes((forged if trial % 10 else scratched)(whole, rng))
+            signal.alarm(seconds)
+            found["files"] += 1
+            found["results"] += goes_on(path)
+    signal.alarm(0)
+    resource.setrlimit(resource.RLIMIT_AS, limits)
+    return dict(found)
+
+
+def cost(folder):
+    """CPU seconds and megabytes, for a first run on 100 days and then for one more day."""
+    found = {}
+    ew.combine(panel(2, 5), state=folder / "warm.state")
+    for series in (1, 100, 10_000):
+        table, state = panel(series, 101), folder / f"{series}.state"
+        history, today = table.head(100 * series), table.tail(series)
+        seconds = []
+        for part, path in ((history, None), (history, state), (today, state)):
+            began = time.process_time()
+            ew.combine(part, state=path)
+            seconds.append(round(time.process_time() - began, 3))
+        found[f"{series} series"] = dict(zip(("no state", "first", "next"), seconds, strict=True))
+        found[f"{series} series"]["MB"] = round(state.stat().st_size / 1e6, 2)
+    return found
+
+
+if __name__ == "__main__":
+    for trial in (kill, full, fuzz, cost):
+        if trial.__name__ in (sys.argv[1:] or [trial.__name__]):
+            with tempfile.TemporaryDirectory() as scratch:
+                print(f"{trial.__name__}: {trial(Path(scratch))}", flush=True)

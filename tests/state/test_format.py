@@ -1,0 +1,159 @@
+"""Old files open, bad files are refused, and a write is whole or absent."""
+
+import errno
+import json
+import os
+import shutil
+import threading
+
+import numpy as np
+import pytest
+
+import expweights as ew
+from expweights.core import files
+from expweights.core.kernels import state_of
+from expweights.forecast.rules import RULES
+from expweights.forecast.saving import container
+from tests.state.damage import forged, goes_on, packed, scratched, unpacked
+from tests.state.make_fixtures import FIXTURES, next_forecasts
+
+LATEST = FIXTURES / f"v{container.VERSION}"
+
+
+@pytest.mark.parametrize(
+    "path", sorted(FIXTURES.glob("*/*.state")), ids=lambda path: f"{path.parent.name}-{path.stem}"
+)
+def test_a_state_of_any_version_goes_on_as_it_would_have(path):
+    """If this fails, users' states no longer open. Add a migration; leave the fixtures alone."""
+    expected = json.loads((path.parent / "expected.json").read_text(encoding="utf-8"))
+    np.testing.assert_allclose(next_forecasts(path), expected[path.stem], rtol=1e-9)
+
+
+def test_every_rule_has_a_fixture_of_the_latest_version():
+    assert set(RULES) <= {path.stem for path in LATEST.glob("*.state")}
+
+
+def copied(name, tmp_path):
+    return shutil.copy(LATEST / f"{name}.state", tmp_path / f"{name}.state")
+
+
+@pytest.mark.parametrize("change", ["renamed", "absent", "extra"])
+def test_a_field_that_differs_is_refused_until_a_migration_mends_it(change, tmp_path, monkeypatch):
+    path = copied("squint", tmp_path)
+    expected = next_forecasts(path)
+    document, data = unpacked(path.read_bytes())
+    fields = document["model"]["fields"]
+    document["model"]["fields"] = {
+        "renamed": {name.replace("rule.drift", "rule.old"): v for name, v in fields.items()},
+        "absent": {name: v for name, v in fields.items() if name != "rule.drift"},
+        "extra": fields | {"rule.old": 0},
+    }[change]
+    path.write_bytes(packed(document, data, container.VERSION))
+    with pytest.raises(ew.InputError, match=r"the field 'rule\.(drift|old)'"):
+        ew.Combiner.load(path)
+
+    def migrate(document):
+        fields = document["model"]["fields"]
+        fields.pop("rule.old", None)
+        fields.setdefault("rule.drift", np.zeros_like(fields["regrets"]))
+        return document
+
+    monkeypatch.setattr(container, "MIGRATIONS", (*container.MIGRATIONS, migrate))
+    assert next_forecasts(path) == expected
+
+
+def test_every_integer_field_is_one_that_the_loader_checks():
+    """Compiled code would follow a bad index: add a new one to `saving/kernels.py`, and here."""
+    for rule in set(RULES) - {"bayes"}:
+        fields = state_of(ew.Combiner(rule).model.groups)
+        indices = {path.split(".")[-1] for path, piece in fields if piece.dtype != np.float64}
+        assert indices <= {"listed", "waiting", "is_waiting"}
+
+
+@pytest.mark.parametrize("name", ["auto", "table"])
+def test_a_scratched_file_is_refused_and_left_alone(name, tmp_path):
+    path, rng = copied(name, tmp_path), np.random.default_rng(0)
+    whole = path.read_bytes()
+    for _ in range(100):
+        path.write_bytes(damaged := scratched(whole, rng))
+        with pytest.raises(ew.InputError, match="left alone"):
+            next_forecasts(path)
+        assert path.read_bytes() == damaged
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("name", ["auto", "quantiles", "own-rule", "pooled-table"])
+def test_a_forged_file_gives_a_result_or_a_refusal(name, tmp_path):
+    path, rng, results = copied(name, tmp_path), np.random.default_rng(1), 0
+    whole = path.read_bytes()
+    for _ in range(40):
+        path.write_bytes(forged(whole, rng))
+        results += goes_on(path)
+    assert 0 < results < 35
+
+
+@pytest.mark.parametrize("count", ["groups", "series", "horizons"])
+def test_a_size_is_not_believed_until_the_file_bears_it_out(count, tmp_path):
+    path = copied("auto", tmp_path)
+    document, data = unpacked(path.read_bytes())
+    document["model"][count] = 10**12
+    path.write_bytes(packed(document, data, container.VERSION))
+    with pytest.raises(ew.InputError, match="a count is wrong"):
+        ew.Combiner.load(path)
+
+
+def test_a_newer_file_is_neither_read_nor_replaced(tmp_path):
+    path = copied("squint", tmp_path)
+    path.write_bytes(newer := packed(*unpacked(path.read_bytes()), container.VERSION + 1))
+    for attempt in (ew.Combiner.load, ew.Combiner().save):
+        with pytest.raises(ew.InputError, match="Upgrade expweights"):
+            attempt(path)
+    assert path.read_bytes() == newer
+
+
+def test_a_file_of_another_kind_is_named_for_what_it_is(tmp_path):
+    (tmp_path / "load.csv").write_text("time,y\n")
+    for path, message in [
+        (tmp_path / "load.csv", "no saved state"),
+        (tmp_path / "absent.state", "could not be read"),
+        (tmp_path, "not a file"),
+        (LATEST / "table.state", "is for --state"),
+    ]:
+        with pytest.raises(ew.InputError, match=message):
+            ew.Combiner.load(path)
+
+
+def test_a_full_disk_leaves_the_old_state(tmp_path, monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    path = copied("squint", tmp_path)
+    before = path.read_bytes()
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(ew.InputError, match="No space left"):
+        ew.Combiner().save(path)
+    assert (list(tmp_path.iterdir()), path.read_bytes()) == ([path], before)
+
+
+def test_writers_take_turns(tmp_path):
+    path = tmp_path / "count"
+    path.write_text("0")
+
+    def add():
+        for _ in range(10):
+            with files.locked(path):
+                count = int(path.read_text())
+                with files.replacing(path) as file:
+                    file.write(b"%d" % (count + 1))
+
+    threads = [threading.Thread(target=add) for _ in range(4)]
+    for step in ("start", "join"):
+        for thread in threads:
+            getattr(thread, step)()
+    assert (list(tmp_path.iterdir()), path.read_text()) == ([path], "40")
+
+
+def test_a_writer_that_has_waited_too_long_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "LOCK_SECONDS", 0.05)
+    with files.locked(tmp_path / "live"), pytest.raises(ew.InputError, match="another run"):
+        ew.Combiner().save(tmp_path / "live")

@@ -144,7 +144,8 @@ class Model:
         jobs = list(
             _jobs(table, spans[(spans[:, 1::2] < spans[:, 2::2]).any(axis=1)], rows_per_call)
         )
-        threads = 1 if calls_python((self.groups, self.task)) else min(_cores(), len(jobs))
+        is_serial = len(jobs) <= 1 or calls_python((self.groups, self.task))
+        threads = 1 if is_serial else min(_cores(), len(jobs))
 
         def work(job: list[Ints]) -> list[Absurd]:
             groups, own = self.groups, played

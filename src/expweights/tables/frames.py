@@ -41,8 +41,9 @@ class Given:
             raise table.refusal("it has no rows.")
         for column in table.columns:
             # Polars would take such a name for a pattern.
-            if column.startswith("^") and column.endswith("$"):
-                raise table.refusal("a name cannot start with ^ and end with $.", column=column)
+            if column == "*" or (column.startswith("^") and column.endswith("$")):
+                problem = "a name cannot be *, or start with ^ and end with $. Rename it."
+                raise table.refusal(problem, column=column)
         sources = tuple(replace(s, decimal=options.decimal or s.decimal) for s in table.sources)
         return cls(replace(table, sources=sources, day_first=options.day_first), given.native)
 

@@ -21,7 +21,7 @@ def weights_table(
     """
     forecasters = sorted({name for outputs in layout.outputs for name in outputs.forecasters})
     taken = {*forecasters, *layout.roles.keys}
-    offset = next(name for n in range(len(taken) + 1) if (name := "offset" + "_" * n) not in taken)
+    offset = _unlike("offset", taken)
     cells: dict[tuple[str, str], Floats] = {}
     for part, outputs in enumerate(layout.outputs):
         for at, suffix in enumerate(outputs.suffixes):
@@ -45,8 +45,17 @@ def weights_table(
     if offsets is not None and not layout.keeps_rows:
         kept = ~np.isnan(stacked[offset])
     rows, output = np.nonzero(kept)
-    columns = [_column(name, values[rows, output]) for name, values in stacked.items()]
+    # Here forecasters are named in cells, so one may have the name of a column.
+    keys = {*layout.roles.keys, labels.name}
+    columns = [
+        _column(_unlike(name, keys | set(stacked)) if name in keys else name, values[rows, output])
+        for name, values in stacked.items()
+    ]
     return [labels.gather(output), *columns], rows
+
+
+def _unlike(name: str, taken: set[str]) -> str:
+    return _unlike(f"{name}_", taken) if name in taken else name
 
 
 def _column(name: str, values: Floats) -> pl.Series:

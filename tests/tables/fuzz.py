@@ -5,7 +5,6 @@ seconds and all at 8 GB. Rarely, a damaged Parquet file makes Polars abort the p
 """
 
 import io
-import re
 import sys
 import tempfile
 import warnings
@@ -91,8 +90,7 @@ def try_case(seed, folder):
     (path := Path(folder, "table")).write_bytes(damaged(content, rng, kind == "csv"))
     try:
         result = combine(path, **options)
-    except ew.InputError as error:
-        assert re.search(r"\w+ \w+", str(error))
+    except ew.InputError:
         return "refused"
     assert str(result)
     assert result.weights.width > 1

@@ -58,8 +58,10 @@ def test_quantiles_classes_and_priors_resume(path):
 def test_blocks_confidence_and_arrays_resume(path):
     X, y = table(12, k=3)
     live = ew.Combiner("squint")
+    live.predict([])
     live.save(path)
     live = ew.Combiner.load(path)
+    live.update(1.0)
     live.predict(X[:5], confidence=np.full((5, 3), 0.5) * [1, 2, 0.1])
     live.predict(X[5])
     live.predict(X[6])
@@ -187,6 +189,15 @@ def having(**attributes):
     return make
 
 
+class Switching(Plain):
+    def __init__(self, k):
+        super().__init__(k)
+        self.pick = min
+
+    def update(self, losses):
+        self.pick = max
+
+
 def closure(k):
     learner = Plain(k)
     return SimpleNamespace(predict=lambda: learner.predict(), update=lambda x: learner.update(x))
@@ -200,6 +211,7 @@ def closure(k):
         (having(ticks=lambda _: iter(range(9))), "learner.ticks"),
         (having(step=lambda _: functools.partial(max, 1)), "learner.step"),
         (having(head=lambda learner: learner.sums[:1]), "learner.head, which is a view"),
+        (Switching, "learner.pick, which a new learner does not have"),
         (closure, "learner.predict, which is a closure"),
     ],
 )

@@ -111,7 +111,7 @@ class _Describer:
         if inspect.isroutine(value) or isinstance(value, type | np.ufunc):
             # What such a function learns, it keeps where no attribute shows it.
             require(not path.endswith((".predict", ".update")), f"{path}, which is a closure")
-            return ["function"]
+            return ["function", getattr(value, "__name__", "")]
         if isinstance(value, Learner):
             guests = [describe_guests(host) for host in _hosts(value.game)]
             own = self._attributes(value, path) if _is_subclassed(value) else {}
@@ -128,6 +128,7 @@ class _Describer:
 class _Restorer:
     def __init__(self) -> None:
         self._met: list[Any] = []
+        self._filled: set[int] = set()
 
     def __call__(self, saved: list[Any], new: Any, path: str) -> Any:
         """Return the saved value. `new` is what a new learner has in its place, or None."""
@@ -151,8 +152,10 @@ class _Restorer:
             return {k: self(item, given.get(k), f"{path}[{k!r}]") for k, item in content[0].items()}
         absent = f"{path}, which a new learner does not have"
         if kind == "function":
-            require(callable(new), absent)
+            require(callable(new) and getattr(new, "__name__", "") == content[0], absent)
             return new
+        require(id(new) not in self._filled, f"{path}, which a new learner shares with another")
+        self._filled.add(id(new))
         if kind == "generator":
             require(isinstance(new, np.random.Generator), absent)
             new.bit_generator.state = content[0]

@@ -1,7 +1,7 @@
 """A `Combiner`'s state, to a file and back."""
 
+import math
 from collections.abc import Mapping
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -19,14 +19,13 @@ from .values import distinct, require, shaped
 
 def save_stream(state: Mapping[str, Any], path: Path) -> None:
     """Write what `Combiner.__getstate__` gives."""
-    names = [field.name for field in fields(Issued)]
     document = {
         "model": describe_model(state["model"]),
         "classes": state["classes"],
         "forecasters": state["forecasters"],
         "is_named": state["is_named"],
         "series": list(state["group_of"]),
-        "pending": [{name: getattr(row, name) for name in names} for row in state["_pending"]],
+        "pending": _described(state["_pending"], state["group_of"]),
     }
     with locked(path):
         write_document(path, "combiner", document)
@@ -44,13 +43,6 @@ def load_stream(path: Path, rule: RuleChoice | None, loss: LossChoice) -> dict[s
         require(max(len(forecasters), 1) == model.forecasters, "the number of forecasters")
         require(len(series) < len(model.groups), "the number of series")
         require(saved["classes"] == (classes and len(classes)), "the number of classes")
-        group_of, pending = {name: group for group, name in enumerate(series)}, Pending()
-        memo_width = model.blank(0).memos.shape[1]
-        for entry in document["pending"]:
-            issued = _issued(entry, model, memo_width)
-            require(issued.series in group_of, "a pending forecast's series")
-            pending.require_free(issued.key, issued.series)
-            pending.add(issued)
         masses = (model.setting.prior * model.prior_unit).tolist()
         prior = dict(zip(forecasters, masses, strict=False)) if document["is_named"] else masses
         return {
@@ -62,20 +54,42 @@ def load_stream(path: Path, rule: RuleChoice | None, loss: LossChoice) -> dict[s
             "forecasters": forecasters,
             "is_named": bool(document["is_named"]),
             "model": model,
-            "group_of": group_of,
-            "_pending": pending,
+            "group_of": {name: group for group, name in enumerate(series)},
+            "_pending": _restored(document["pending"], model, series),
         }
 
 
-def _issued(entry: Document, model: Model, memo_width: int) -> Issued:
-    issued, outputs = Issued(**entry), model.task.outputs
-    rows, _, present = issued.forecasts.shape
-    require(present <= model.forecasters, "a pending forecast")
-    for array, shape in (
-        (issued.forecasts, (rows, outputs, present)),
-        (issued.confidence, (rows, present if issued.confidence.size else 0)),
-        (issued.predictions, (rows, outputs)),
-        (issued.memos, (rows, memo_width if issued.forecasts.size else 0)),
-    ):
-        shaped(array, shape, np.float64, "a pending forecast")
-    return issued
+def _described(pending: Pending, group_of: Mapping[Any, int]) -> Document:
+    """There may be very many, so they share two arrays."""
+    calls = [
+        (group_of[p.series], p.is_block, *p.forecasts.shape[::2], p.confidence.size > 0)
+        for p in pending
+    ]
+    values = [a for p in pending for a in (p.forecasts, p.confidence, p.predictions, p.memos)]
+    return {
+        "keys": [issued.key for issued in pending],
+        "calls": np.array(calls, np.int64).reshape(-1, 5),
+        "values": np.concatenate([np.zeros(0), *values], axis=None),
+    }
+
+
+def _restored(saved: Document, model: Model, series: list[Any]) -> Pending:
+    keys, what = saved["keys"], "a pending forecast"
+    calls = shaped(saved["calls"], (len(keys), 5), np.int64, what)
+    values = shaped(saved["values"], (len(saved["values"]),), np.float64, what)
+    require((calls >= 0).all() and (calls[:, 3] <= model.forecasters).all(), what)
+    pending, outputs, start = Pending(), model.task.outputs, 0
+    memo_width = model.blank(0).memos.shape[1]
+    for key, (group, is_block, rows, present, has_trust) in zip(keys, calls.tolist(), strict=True):
+        arrays = []
+        for shape in (
+            (rows, outputs, present),
+            (rows, present if has_trust else 0),
+            (rows, outputs),
+            (rows, memo_width if present else 0),
+        ):
+            arrays.append(values[start : (start := start + math.prod(shape))].reshape(shape))
+        pending.require_free(key, series[group])
+        pending.add(Issued(series[group], key, bool(is_block), *arrays))
+    require(start == len(values), what)
+    return pending

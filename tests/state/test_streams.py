@@ -217,7 +217,8 @@ def closure(k):
 )
 def test_what_cannot_be_kept_is_refused_when_saving(path, rule, cause):
     live = ew.Combiner(rule)
-    live.learn({"a": 1.0, "b": 2.0}, 1.0)
+    for outcome in (1.0, 2.0, 1.0):
+        live.learn({"a": 1.0, "b": 2.0}, outcome)
     with pytest.raises(ew.InputError, match=cause):
         live.save(path)
     assert not path.exists()

@@ -70,6 +70,13 @@ class LearnerSuite:
         assert ew.play(dropped, rows, keep_actions=False).actions is None
         np.testing.assert_array_equal(dropped.predict(), kept.predict())
 
+    def test_no_rows_change_nothing(self, case, rows):
+        learner = case.make()
+        assert len(ew.play(learner, []).actions) == 0
+        np.testing.assert_array_equal(
+            ew.play(learner, rows).actions, ew.play(case.make(), rows).actions
+        )
+
     def test_a_run_is_not_changed_by_later_rounds(self, case, rows):
         learner, u = case.make(), case.comparators(np.random.default_rng(2))[0]
         run = ew.play(learner, rows)

@@ -172,3 +172,8 @@ PICKS = ew.Subsets(3, 1)
 def test_refusals_name_the_cause(attempt, message):
     with pytest.raises(ew.InputError, match=message):
         attempt()
+
+
+def test_a_run_knows_its_best_concept():
+    learner = ew.ComponentHedge.for_horizon(ew.Subsets(3, 2), 1e3)
+    assert ew.play(learner, [[0.2, 0.9, 0.1]]).best_point().tolist() == [1, 0, 1]

@@ -77,6 +77,15 @@ def test_sparse_dense_and_streamed_descent_agree(domain, step, start, lazy):
         assert learner.bound(u) == pytest.approx(streamed.bound(u))
 
 
+def test_replayed_descent_doubles_its_step_when_streamed_descent_does():
+    streamed, u = ew.GradientDescent(ew.Reals(D)), np.arange(D) - 5.0
+    actions = stream(streamed, 100 * Y, LOSSES["square"][2])
+    run = ew.play(ew.GradientDescent(ew.Reals(D)), X, 100 * Y)
+    assert np.linalg.norm(actions, axis=1).max() > 8  # The guessed radius has doubled twice.
+    np.testing.assert_allclose(run.actions, actions, atol=1e-8)
+    assert run.learner.bound(u) == pytest.approx(streamed.bound(u))
+
+
 def test_a_million_sparse_features_are_no_burden():
     rounds, d = 20_000, 1_000_000
     columns = np.random.default_rng(1).integers(50, size=rounds).astype(np.int32) * 20_000

@@ -123,6 +123,35 @@ def test_regret_grows_as_a_logarithm_on_curved_losses(make, d):
         assert bounds[2] - bounds[1] < 1.3 * (bounds[1] - bounds[0])
 
 
+UNBOUNDED = [ew.GradientDescent, ew.OnlineNewtonStep, ew.MetaGrad]
+
+
+@pytest.mark.parametrize("size", [0.3, 300.0])
+@pytest.mark.parametrize("make", UNBOUNDED)
+def test_defaults_find_distant_weights_on_an_unbounded_domain(make, size):
+    X, weights = noise(13, 5000, 3), size * np.array([1.0, -2.0, 0.5])
+    run = ew.play(make(ew.Reals(3)), X, X @ weights + 0.1 * size * noise(14, 5000))
+    np.testing.assert_allclose(run.actions[-500:].mean(axis=0), weights, atol=0.05 * size)
+    for u in (weights, np.zeros(3)):
+        assert run.regret(u) <= run.bound(u)
+        assert run.learner.regret(u) <= run.learner.bound(u)
+
+
+@pytest.mark.parametrize("make", UNBOUNDED)
+def test_certificates_hold_while_the_guessed_radius_doubles(make):
+    gradients = noise(15, 900, 3) * 0.3 + np.repeat([1.0, -1.0, 0.0], 300)[:, None]
+    learner, farthest = make(ew.Reals(3)), 0.0
+    for part in np.split(gradients, 90):
+        farthest = max(farthest, np.abs(ew.play(learner, part).actions).max())
+        for u in (np.zeros(3), learner.predict(), -learner.predict(), part[0]):
+            assert learner.regret(u) <= learner.bound(u)
+    assert 100 < farthest < 900**2
+
+
+def test_metagrad_on_a_single_point():
+    assert ew.MetaGrad(ew.Simplex(1)).bound([1.0]) == 0.0
+
+
 def test_ons_stays_accurate_over_a_million_rounds():
     gradients = noise(7, 1_000_000, 3) @ np.array([[1, 1, 0], [0, 1e-3, 0], [0, 0, 1e3]])
     run = ew.play(ew.OnlineNewtonStep(ew.Reals(3), beta=0.5, step=1.0), gradients)

@@ -228,3 +228,8 @@ def test_a_hopeless_experts_huge_losses_cost_the_others_no_precision():
     learner = ew.Hedge(3, rate=1.0)
     ew.play(learner, [[1e3, 0, 0], [1e20, 0.1, 0.2]])
     np.testing.assert_allclose(learner.predict()[1:], special.softmax([-0.1, -0.2]))
+
+
+def test_hedges_certificate_survives_gaps_that_round_to_nothing():
+    run = ew.play(ew.Hedge(2), 1e-9 * np.array([[0.0, 1.0], [1.0, 0.0]] * 50))
+    assert 0 < run.regret([0.5, 0.5]) <= run.bound([0.5, 0.5]) < 1e-12

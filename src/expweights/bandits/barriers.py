@@ -8,7 +8,7 @@ import numpy as np
 from ..core.arrays import Floats
 from ..core.jit import inline
 from ..core.lanes import Lanes, lanes, sqrt
-from ..core.vectors import add_multiple, assign, dot, fill
+from ..core.vectors import add_multiple, assign, dot, fill, scale
 from .moments import Root, padded
 
 _NEWTON_STEPS = 200
@@ -46,15 +46,15 @@ class BallBarrier(NamedTuple):
         room, length = _room(square), math.sqrt(square)
         # The axes are the columns of the reflection that takes the first unit vector to ±θ/‖θ‖.
         lead = natural[0] + math.copysign(length + 1e-100, natural[0])
-        mirror = lead * lead + max(square - natural[0] * natural[0], 0.0)
-        factor = -2.0 * (lead if axis == 0 else natural[axis]) / mirror
+        normal_square = lead * lead + max(square - natural[0] * natural[0], 0.0)
+        factor = -2.0 * (lead if axis == 0 else natural[axis]) / normal_square
         assign(probe.centre, natural, 0.5 * room)
         assign(probe.step, natural, factor)
         probe.step[0] = factor * lead
         probe.step[axis] += 1.0
         root = math.sqrt(_radial_curvature(room) if axis == 0 else 2.0 / room)
         assign(probe.dual, probe.step, root)
-        assign(probe.step, probe.step, 1.0 / root)
+        scale(probe.step, 1.0 / root)
 
 
 class CubeBarrier(NamedTuple):

@@ -6,8 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.arrays import Floats
-from ..core.errors import InputError
+from ..core.arrays import Floats, as_generator
 from ..core.jit import outline
 
 Seed = int | np.random.SeedSequence | np.random.Generator | None
@@ -20,12 +19,7 @@ class Random(NamedTuple):
 
     @classmethod
     def seeded(cls, seed: Seed) -> Self:
-        try:
-            entropy = np.random.default_rng(seed).integers(2**63, size=4)
-        except (TypeError, ValueError):
-            raise InputError(
-                f"seed must be a whole number, 0 or more, or a NumPy Generator, not {seed!r}."
-            ) from None
+        entropy = as_generator(seed, "seed").integers(2**63, size=4)
         return cls(np.array(np.random.SFC64(entropy).state["state"]["state"], dtype=np.uint64))
 
     def uniform(self) -> float:

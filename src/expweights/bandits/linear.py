@@ -12,13 +12,13 @@ from ..core.engine import Engine
 from ..core.errors import InputError
 from ..core.kernels import Scalars
 from ..core.rates import Rate, Schedule
-from ..core.vectors import assign
+from ..core.vectors import scale
 from .action_sets import FiniteSet, PolytopeSet, StretchedSet, as_body
 from .base import BanditLearner, LossRange
 from .draws import Random, Seed
 from .moments import Spiked
 from .posteriors import Axes, Cube, Listed, Posterior, Sampled, UnitBall
-from .tuning import Balanced, Size, as_horizon, by_hand
+from .tuning import Balanced, Size, by_hand, planned_rounds
 from .vertices import exploring_vertices
 
 _CURVATURE = math.e - 2.0  # exp(-x) ≤ 1 - x + (e - 2)·x² for x ≥ -1
@@ -63,7 +63,7 @@ class Explorer(NamedTuple):
     def learn(self, point: Floats, loss: float, estimate: Floats) -> float:
         totals, geometry = self.totals, self.geometry
         level = self.posterior.moments.solve(point, estimate)
-        assign(estimate, estimate, loss)
+        scale(estimate, loss)
         rate, gap = self.engine.gap_rate(totals.next_rate), math.inf
         if rate * geometry.leverage <= totals.exploration * (1.0 + 1e-12):  # So η·|⟨w, ĝ⟩| ≤ 1.
             gap = _CURVATURE * rate * geometry.dimension / (1.0 - totals.exploration)
@@ -118,7 +118,7 @@ class LinearBandit(BanditLearner):
         intercept: bool = False,
         samples: int | None = None,
     ) -> None:
-        rounds, random = as_horizon(horizon, rate), Random.seeded(seed)
+        rounds, random = planned_rounds(horizon, rate), Random.seeded(seed)
         fixed = 0.0 if exploration is None else as_positive(exploration, "exploration")
         if exploration is not None and not _LEAST_EXPLORATION <= fixed < 1.0:
             raise InputError(f"exploration must be at least 1e-9 and below 1, not {exploration}.")

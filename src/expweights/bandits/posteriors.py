@@ -11,9 +11,9 @@ import numpy as np
 from ..core.arrays import Floats
 from ..core.jit import inline
 from ..core.kernels import Scalars
-from ..core.lanes import Lanes, lanes, largest, maximum, minimum, muladd, smallest, total, where
+from ..core.lanes import Lanes, lanes, largest, maximum, minimum, muladd, smallest, where
 from ..core.priors.finite import relative_weights
-from ..core.vectors import add_multiple, assign, dot, fill
+from ..core.vectors import add_multiple, assign, dot, fill, sum_of
 from .draws import Random
 from .moments import Cloud, Spiked
 
@@ -30,16 +30,13 @@ class Posterior(Protocol):
         """Write a draw from Q, and return its index if the actions are finitely many."""
 
     def mean(self, exploration: float) -> Floats:
-        """Return the mean of the last draw's P. This one is not compiled."""
+        """Return the mean of the last draw's P. This is never compiled."""
 
 
 @inline
 def _mix(log_weights: Floats, design: Floats, exploration: float, masses: Floats) -> None:
     relative_weights(log_weights, masses)
-    mass: Lanes = 0.0
-    for k in lanes(masses.size):
-        mass += masses[k]
-    share = (1.0 - exploration) / total(mass)
+    share = (1.0 - exploration) / sum_of(masses)
     for k in lanes(masses.size):
         masses[k] = muladd(share, masses[k], exploration * design[k])
 
@@ -90,10 +87,8 @@ class Axes(NamedTuple):
 
     def draw(self, natural: Floats, exploration: float, random: Random, point: Floats) -> int:
         d, two_sided = natural.size, self.masses.size > natural.size
-        for j in range(d):
-            self.scratch[j] = natural[j]
-            if two_sided:
-                self.scratch[d + j] = -natural[j]
+        assign(self.scratch[:d], natural)
+        assign(self.scratch[d:], natural, -1.0)
         _mix(self.scratch, self.design, exploration, self.masses)
         for j in range(d):
             opposite = self.masses[d + j] if two_sided else 0.0

@@ -16,7 +16,7 @@ from .action_sets import MOST_POLYTOPE_DIMENSIONS, PolytopeSet, as_body
 from .barriers import BallBarrier, Barrier, CubeBarrier, LogBarrier, Probe
 from .base import BanditLearner, LossRange
 from .draws import Random, Seed
-from .tuning import Balanced, Size, as_horizon, by_hand
+from .tuning import Balanced, Size, by_hand, planned_rounds
 
 
 class Side(Scalars):
@@ -82,7 +82,7 @@ class Scrible(BanditLearner):
         loss_range: ArrayLike = (-1.0, 1.0),
         intercept: bool = False,
     ) -> None:
-        rounds, random = as_horizon(horizon, rate), Random.seeded(seed)
+        rounds, random = planned_rounds(horizon, rate), Random.seeded(seed)
         losses = LossRange.of(loss_range, shifts=True)
         if not isinstance(domain, Ball | Box | Simplex | Polytope):
             raise InputError(

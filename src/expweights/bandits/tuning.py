@@ -3,9 +3,8 @@
 import math
 from typing import NamedTuple
 
-from ..core.arrays import as_count
 from ..core.errors import InputError
-from ..core.rates import Rate, Schedule, as_schedule
+from ..core.rates import Rate, Schedule, as_horizon, as_schedule
 
 
 class Size(NamedTuple):
@@ -48,13 +47,11 @@ class _Scaled(NamedTuple):
         return max(self.factor * self.schedule.at(t), 1e-100)
 
 
-def as_horizon(horizon: int | None, rate: Rate | None) -> float:
+def planned_rounds(horizon: int | None, rate: Rate | None) -> float:
     """Return the horizon, or 0 for none."""
     if horizon is not None and rate is not None:
         raise InputError("The horizon serves only to choose the rate; give one or the other.")
-    if isinstance(horizon, float) and horizon.is_integer():
-        horizon = int(horizon)
-    return 0.0 if horizon is None else float(as_count(horizon, "horizon"))
+    return 0.0 if horizon is None else float(as_horizon(horizon))
 
 
 def by_hand(rate: Rate, unit: float, limit: float) -> Schedule:

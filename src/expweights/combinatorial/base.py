@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core.arrays import Floats, Ints
+from ..core.arrays import Floats, Ints, as_generator
 from ..core.errors import InputError
 from ..core.kernels import Scalars
 from ..core.learner import Kernel, Learner
 from ..core.vectors import assign, dot
-from .classes.base import ByComponent, Concepts, Decomposition, as_generator
+from .classes.base import ByComponent, Concepts, Decomposition
 from .hulls.entropy import Hull
 from .hulls.sums import SumHull
 
@@ -65,7 +65,7 @@ class ComponentLearner(Learner):
 
     def sample(self, rng: np.random.Generator | int | None = None) -> Floats:
         """Draw a concept, as a 0/1 vector whose mean is `predict()`. `rng` may also be a seed."""
-        return self.concepts.draw(self._action, as_generator(rng))
+        return self.concepts.draw(self._action, as_generator(rng, "rng"))
 
     def choose(self, rng: np.random.Generator | int | None = None) -> Any:
         """Like `sample`, in your own terms: a route's nodes, a set of edges or items, an order."""
@@ -82,6 +82,10 @@ class ComponentLearner(Learner):
     def best(self) -> Floats:
         """Return the concept with the least loss so far."""
         return self.concepts.best(self.game.summed_feedback)
+
+    def best_point(self) -> Floats:
+        """Return `best()`, under the name that a run of any family answers to."""
+        return self.best()
 
     def update(self, feedback: ByComponent) -> None:
         """Learn from the components' losses, in order or by name."""

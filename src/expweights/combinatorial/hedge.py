@@ -8,14 +8,14 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ..core.arrays import Floats, as_count
+from ..core.arrays import Floats
 from ..core.engine import Engine
 from ..core.errors import InputError
 from ..core.kernels import Scalars
 from ..core.mirror import Mirror
 from ..core.priors.poisson import PoissonFamily
-from ..core.rates import Rate, Schedule, as_schedule
-from ..core.vectors import add_multiple, assign
+from ..core.rates import Rate, Schedule, as_horizon, as_schedule
+from ..core.vectors import add_multiple, scale
 from .base import ComponentLearner, hull_and_start
 from .classes.base import LARGEST_LOGIT, ByComponent, Concepts
 from .hulls.entropy import Hull
@@ -66,7 +66,7 @@ class _Tempered(NamedTuple):
         if self.tunes_itself:
             engine = self.mirror.engine
             kept = self.mirror.pace.rate(engine, losses) / engine.totals.rate
-            assign(engine.natural, engine.natural, kept)
+            scale(engine.natural, kept)
             add_multiple(engine.natural, 1.0 - kept, engine.start)
 
 
@@ -115,7 +115,7 @@ class ComponentHedge(ComponentLearner):
         """
         radius = _radius(concepts, hull_and_start(concepts, None, binary=False)[1])
         varies = np.isin(np.arange(concepts.dimension), concepts.free).astype(np.float64)
-        loss = as_count(horizon, "horizon") * float(concepts.best(-varies) @ varies)
+        loss = as_horizon(horizon) * float(concepts.best(-varies) @ varies)
         return cls(concepts, math.log1p(math.sqrt(2.0 * radius / loss)) if loss else 1.0)
 
     def _certify(self, rival: Floats) -> float:

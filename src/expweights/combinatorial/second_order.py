@@ -19,7 +19,7 @@ from ..core.numerics import exp, log
 from ..core.priors.finite import relative_weights
 from ..core.rates import RateGrid
 from ..core.surrogates import PairSurrogate, ProdSurrogate, SquintSurrogate
-from ..core.vectors import add_multiple, assign, fill
+from ..core.vectors import add_multiple, fill, scale, sum_of
 from .base import ComponentLearner, hull_and_start
 from .classes.base import ByComponent, Concepts
 from .hulls.entropy import Hull, usage_and_slope
@@ -44,12 +44,10 @@ class _RateMixture(NamedTuple):
         weights, own = self.scratch
         relative_weights(self.log_weights, weights)
         fill(usage, 0.0)
-        mass = 0.0
         for i in range(self.rates.size):
             self.slacks[i] += self.hull.project(self.logits[i], own)
             add_multiple(usage, weights[i], own)
-            mass += weights[i]
-        assign(usage, usage, 1.0 / mass)
+        scale(usage, 1.0 / sum_of(weights))
 
     def learn(self, usage: Floats, losses: Floats) -> None:
         for k in lanes(usage.size):

@@ -120,12 +120,3 @@ def as_domain(domain: object) -> Domain:
 
 def as_start(domain: Domain, start: ArrayLike | None) -> Floats:
     return (domain.centre if start is None else domain.as_member(start, "start")).copy()
-
-
-def sizes_of(domain: Domain, start: Floats) -> tuple[float, float]:
-    """Return the farthest distance from the start, and the diameter, to tune with.
-
-    For a set that is unbounded, or a single point, they are those of a unit ball.
-    """
-    bounded = 0.0 < domain.diameter < np.inf
-    return (domain.reach(start), domain.diameter) if bounded else (1.0, 2.0)

@@ -136,7 +136,10 @@ class _Tossing(MirrorFace):
     def __init__(self, prior: Beta, setting: Setting) -> None:
         box = setting.domain
         if not (
-            isinstance(box, Box) and box.dimension == 1 and 0 <= box.low[0] < 1 >= box.high[0] > 0
+            isinstance(box, Box)
+            and box.dimension == 1
+            and 0 <= box.low[0] < 1
+            and 0 < box.high[0] <= 1
         ):
             raise InputError(f"A Beta prior needs an interval within ew.Box(0, 1), not {box!r}.")
         if setting.surrogate not in (None, "log"):
@@ -146,10 +149,8 @@ class _Tossing(MirrorFace):
         family.settle(start, np.zeros(3))
         pace = as_pace(1.0 if setting.rate is None else setting.rate)
         self.mirror = Mirror.of(family, start, pace, setting.is_lazy(True))
-        self.prior, self.kernel = (
-            Beta(*start),
-            _Coin(self.mirror, np.zeros(3), _Tally(), np.zeros(3)),
-        )
+        self.prior = Beta(*start)
+        self.kernel = _Coin(self.mirror, np.zeros(3), _Tally(), np.zeros(3))
 
     def posterior(self, action: Floats) -> Beta:
         return Beta(*self.natural())

@@ -22,6 +22,7 @@ from ..core.lanes import lanes, muladd, total
 from ..core.lessons import Examples
 from ..core.priors.gaussian import Gaussian
 from ..core.vectors import add_multiple, assign, dot, fill
+from .reach import Epoch, Reach
 
 
 @inline
@@ -113,7 +114,8 @@ class SumOfSquares(NamedTuple):
         add_multiple(self.vector, weight * played, direction)
         self.constant.value += weight * played * played
 
-    def clear(self) -> None:
+    def clear(self, origin: Floats) -> None:
+        assign(self.origin, origin)
         for i in range(self.vector.size):
             fill(self.triangle[i], 0.0)
         fill(self.vector, 0.0)
@@ -125,12 +127,13 @@ class SumOfSquares(NamedTuple):
         return max(float(shift @ (matrix @ shift - 2.0 * self.vector) + self.constant.value), 0.0)
 
 
-class Tuning(NamedTuple):
-    """M = β·ggᵀ. Each of the two sizes is 0 unless it is to tune something."""
+class NewtonTuning(NamedTuple):
+    """M = β·ggᵀ."""
 
     beta: float
-    diameter: float  # β = 1/(2·G·diameter), with G the steepest gradient so far.
-    reach: float  # The prior's step follows β·reach² to within a factor of 2.
+    tunes_beta: bool  # β = 1/(2·G·diameter), with G the steepest gradient so far.
+    tunes_step: bool  # The prior's step follows β·radius² to within a factor of 2.
+    reach: Reach
 
 
 class _HintTotals(Scalars):
@@ -157,9 +160,10 @@ class Newton(NamedTuple):
     posterior: Gaussian
     region: MetricProjection
     squares: SumOfSquares
+    epoch: Epoch  # Kept only where the reach is guessed.
     hint: Hint
     totals: CurvedTotals
-    tuning: Tuning
+    tuning: NewtonTuning
     retention: float
     lazy: bool
     scratch: Floats
@@ -170,7 +174,7 @@ class Newton(NamedTuple):
         start: Floats,
         steps: Floats,
         region: MetricProjection,
-        tuning: Tuning,
+        tuning: NewtonTuning,
         retention: float,
         lazy: bool,
     ) -> Self:
@@ -181,8 +185,10 @@ class Newton(NamedTuple):
             posterior.rows[:, :d], posterior.variances[:] = Metric.of(
                 np.asarray(np.linalg.inv(steps), dtype=np.float64)
             )
-        parts = SumOfSquares.around(start), Hint(np.zeros(d), _HintTotals()), CurvedTotals()
-        return cls(posterior, region, *parts, tuning, retention, lazy, np.zeros(d))
+        sums, hint = (SumOfSquares.around(start), Epoch.of(d)), Hint(np.zeros(d), _HintTotals())
+        return cls(
+            posterior, region, *sums, hint, CurvedTotals(), tuning, retention, lazy, np.zeros(d)
+        )
 
     def act(self, action: Floats) -> None:
         posterior = self.posterior
@@ -216,15 +222,20 @@ class Newton(NamedTuple):
 
     def _tune(self, action: Floats, gradient: Floats) -> float:
         """Return this round's β, and stiffen the prior if that has fallen."""
-        beta, diameter, reach = self.tuning
-        posterior, before = self.posterior, self.totals.steepest
-        self.totals.steepest = steepest = max(before, math.sqrt(dot(gradient, gradient)))
-        if steepest == 0.0:
+        beta, tunes_beta, tunes_step, reach = self.tuning
+        length = math.sqrt(dot(gradient, gradient))
+        if length == 0.0:
             return 0.0
-        if diameter:
-            beta = 0.5 / (steepest * diameter)
-        if reach:
-            wanted = 1.0 / (beta * reach * reach)
+        if reach.doubles_at(action):
+            self._restart(action)
+        if reach.guessed:
+            self.epoch.add(1.0, gradient, action)
+        posterior, before = self.posterior, self.totals.steepest
+        self.totals.steepest = steepest = max(before, length)
+        if tunes_beta:
+            beta = 0.5 / (steepest * reach.sizes.diameter)
+        if tunes_step:
+            wanted = 1.0 / (beta * reach.sizes.radius * reach.sizes.radius)
             if before == 0.0:
                 posterior.restart(wanted)
             elif wanted > 2.0 * posterior.ridge[0] * posterior.totals.priors:
@@ -234,3 +245,11 @@ class Newton(NamedTuple):
                 add_multiple(self.scratch, -1.0, posterior.start)
                 self.totals.moves += steepest * math.sqrt(dot(self.scratch, self.scratch))
         return beta
+
+    def _restart(self, action: Floats) -> None:
+        """Forget everything but the action, which the next prior is centred on."""
+        assign(self.posterior.start, action)
+        self.squares.clear(action)
+        self.epoch.clear()
+        totals = self.totals
+        totals.steepest = totals.prices = totals.growth = totals.moves = 0.0

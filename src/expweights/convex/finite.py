@@ -21,7 +21,7 @@ from ..core.relay import Relay
 from ..core.vectors import assign, dot
 from .base import Face, MirrorFace, Prior, Setting
 from .hedging import Axes, FiniteFamily, Hedged, Lift, Tilted
-from .paces import FromGaps, FromLengths, FromPeaks, Squares, as_pace
+from .paces import FromLeads, FromLengths, FromPeaks, Squares, as_pace
 from .poisson import POSITIVE
 from .surrogates import Quadratic, as_quadratic, require_linear
 
@@ -118,13 +118,10 @@ class Finite(_Discrete):
         self, points: ArrayLike, masses: ArrayLike | None = None, outcome_size: int | None = None
     ) -> None:
         given = as_finite(points, "points")
-        self.points = as_floats(
-            given[:, None] if given.ndim == 1 else given, "points", (None, None)
-        )
-        self.points = self.points.copy()
-        self.masses = _as_masses(
-            masses, "masses", as_count(len(self.points), "The number of points")
-        )
+        rows = given[:, None] if given.ndim == 1 else given
+        self.points = as_floats(rows, "points", (None, None)).copy()
+        count = as_count(len(self.points), "The number of points")
+        self.masses = _as_masses(masses, "masses", count)
         self.mean = self._mean(self.masses)
         self.outcome_size = None if outcome_size is None else as_count(outcome_size, "outcome_size")
 
@@ -157,7 +154,7 @@ class _Hedging(MirrorFace):
         # Following a leader can suit losses on scattered points, but not the corners of a domain.
         log_count = math.log(max(count, 2))
         worst_case = FromPeaks(FromLengths(math.sqrt(log_count), Squares()))
-        pace = as_pace(setting.rate, worst_case if isinstance(lift, Axes) else FromGaps(log_count))
+        pace = as_pace(setting.rate, worst_case if isinstance(lift, Axes) else FromLeads(log_count))
         logs = np.log(np.maximum(prior.masses, 1e-300))
         self.mirror = Mirror.of(FiniteFamily(region), logs, pace, setting.is_lazy(True))
         self.prior = prior

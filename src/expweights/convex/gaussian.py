@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core.arrays import LARGEST_VALUE, Floats, as_finite, as_positive, require_within
+from ..core.arrays import LARGEST_VALUE, Floats, as_finite, as_positive, as_weight, require_within
 from ..core.domains.euclidean import Projection
 from ..core.errors import InputError
 from ..core.lanes import lanes
@@ -14,11 +14,12 @@ from ..core.learner import Game, Source
 from ..core.mirror import Mirror
 from ..core.rates import Steady, as_schedule
 from ..core.vectors import dot
-from .base import Face, MirrorFace, Prior, Setting, as_start, sizes_of
-from .curved import Convexity, Newton, Tuning
+from .base import Face, MirrorFace, Prior, Setting, as_start
+from .curved import Convexity, Newton, NewtonTuning
 from .linear_descent import descend
-from .paces import FromLengths, Squares, Stepped
-from .surrogates import GivenCurvature, Quadratic, as_quadratic, as_weight
+from .paces import FromLengths, FromReach, Squares, Stepped
+from .reach import Reach
+from .surrogates import GivenCurvature, as_quadratic
 
 
 class Gaussian(Prior):
@@ -65,13 +66,14 @@ class Gaussian(Prior):
             raise InputError(
                 f"variance has shape {self.variance.shape}, unlike {setting.domain!r}."
             )
-        given, surrogate = isinstance(setting.surrogate, GivenCurvature), Quadratic()
-        if not given and (surrogate := as_quadratic(setting.surrogate)) is None:  # type: ignore[assignment]
+        if isinstance(setting.surrogate, GivenCurvature):
+            return _Newton(prior, setting, 0.0)
+        if (surrogate := as_quadratic(setting.surrogate)) is None:
             raise InputError(
                 "A Gaussian prior takes the linear surrogate or ew.Quadratic. "
                 f"For {setting.surrogate!r}, use ew.Finite on a grid or a sample of points."
             )
-        if self.variance.ndim == 0 and surrogate.beta == 0.0 and not given:
+        if self.variance.ndim == 0 and surrogate.beta == 0.0:
             if surrogate.alpha == 0.0:
                 return _Descent(prior, setting)
             return _StronglyConvex(prior, setting, surrogate.alpha)
@@ -124,10 +126,11 @@ class _Descent(MirrorFace):
 
     def __init__(self, prior: Gaussian, setting: Setting) -> None:
         domain, lazy, tuned = setting.domain, setting.is_lazy(False), setting.rate is None
-        pace: Stepped | FromLengths
+        pace: Stepped | FromReach
         if setting.rate is None:
-            reach, diameter = sizes_of(domain, prior.mean)
-            pace = FromLengths((reach if lazy else diameter) / math.sqrt(2.0), Squares())
+            reach = Reach.of(domain, prior.mean, may_double=not lazy)
+            span = 1.0 if lazy else float(reach.sizes.diameter / reach.sizes.radius)
+            pace = FromReach(FromLengths(span / math.sqrt(2.0), Squares()), reach)
         else:
             pace = Stepped(as_schedule(setting.rate, "step"), float(prior.variance))
         family = GaussianFamily(prior.mean.copy(), domain.euclidean())
@@ -190,12 +193,10 @@ class _Newton(Face):
     def __init__(self, prior: Gaussian, setting: Setting, beta: float | None) -> None:
         domain, retention = setting.domain, 1.0
         domain.matrix_size()
-        reach, diameter = sizes_of(domain, prior.mean)
         rate = 1.0 if setting.rate is None else _constant(setting.rate)
         tunes_step = setting.rate is None and beta != 0.0 and prior.variance.ndim == 0
-        tuning = Tuning(
-            beta or 0.0, diameter if beta is None else 0.0, reach if tunes_step else 0.0
-        )
+        reach = Reach.of(domain, prior.mean, may_double=tunes_step)
+        tuning = NewtonTuning(beta or 0.0, beta is None, tunes_step, reach)
         if given := isinstance(setting.surrogate, GivenCurvature):
             retention -= as_weight(setting.surrogate.forgetting, "forgetting", below=1.0)
         self.prior, self.rate = prior, as_positive(rate, "step")
@@ -206,7 +207,7 @@ class _Newton(Face):
 
     def current_rate(self) -> float:
         state, variance = self.kernel.posterior, self.prior.variance
-        if not self.kernel.tuning.reach:
+        if not self.kernel.tuning.tunes_step:
             return self.rate
         return float(1.0 / (state.ridge[0] * state.totals.priors * variance))
 
@@ -220,10 +221,13 @@ class _Newton(Face):
         return float(last), float(totals.prices - half * totals.growth)
 
     def bound(self, comparator: Floats, game: Game) -> float:
-        shift, variance = comparator - self.prior.mean, self.prior.variance
+        kernel, variance = self.kernel, self.prior.variance
+        shift = comparator - kernel.posterior.start
         pull = np.linalg.solve(variance, shift) if variance.ndim == 2 else shift / variance
-        priors = 1.0 if self.kernel.tuning.reach else self.kernel.posterior.totals.priors
-        measured = self.kernel.totals.prices + self.kernel.totals.moves
+        priors = 1.0 if kernel.tuning.tunes_step else kernel.posterior.totals.priors
+        measured = kernel.totals.prices + kernel.totals.moves
+        if kernel.tuning.reach.guessed:
+            measured += kernel.epoch.uncovered(self.regret(comparator, game), comparator)
         return float(0.5 * priors * shift @ pull / self.current_rate() + measured)
 
     def curvature(self, comparator: Floats, game: Game) -> float:

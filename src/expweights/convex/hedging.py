@@ -8,19 +8,16 @@ import numpy as np
 from ..core.arrays import Floats
 from ..core.domains.euclidean import Projection
 from ..core.jit import inline
-from ..core.lanes import Lanes, inside, lanes, largest, maximum, muladd, total, where
+from ..core.lanes import inside, lanes, largest, maximum, muladd, total, where
 from ..core.mirror import Mirror
 from ..core.priors.finite import ABSENT, cumulant, relative_weights
-from ..core.vectors import add_multiple, assign, dot
+from ..core.vectors import add_multiple, assign, dot, scale, sum_of
 
 
 @inline
 def _write_masses(logs: Floats, masses: Floats) -> None:
     relative_weights(logs, masses)
-    mass: Lanes = 0.0
-    for k in lanes(masses.size):
-        mass += masses[k]
-    assign(masses, masses, 1.0 / total(mass))
+    scale(masses, 1.0 / sum_of(masses))
 
 
 class FiniteFamily(NamedTuple):

@@ -97,7 +97,7 @@ class _Walk(NamedTuple):
     def step(self, sweep: Any, t: int, slope: float, square: float) -> None:
         """Update on the gradient slope·row, whose squared length is `square`."""
         form, engine = self.form, self.mirror.engine
-        rate = min(self.mirror.pace.after(engine, square), engine.totals.rate)
+        rate = self.mirror.pace.after(engine, square, self.norm(form.pull - 1.0))
         weight = engine.tick(rate, 0.5 * engine.gap_rate(rate) * square)
         factor = slope if engine.lazy else (-1.0 / form.scale) * slope * rate
         if weight and not engine.lazy:

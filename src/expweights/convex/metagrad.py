@@ -9,14 +9,17 @@ from numpy.typing import ArrayLike
 from ..core.arrays import Floats, as_count, as_positive
 from ..core.domains import Domain
 from ..core.domains.mahalanobis import Metric, MetricProjection
+from ..core.jit import outline
 from ..core.kernels import Scalars, Stack
 from ..core.learner import Learner
 from ..core.priors.finite import ABSENT, relative_weights
 from ..core.priors.gaussian import Gaussian
+from ..core.rates import as_horizon
 from ..core.surrogates import SquintSurrogate
-from ..core.vectors import add_multiple, assign, dot, fill
-from .base import as_domain, as_start, sizes_of
+from ..core.vectors import add_multiple, assign, dot, fill, scale, sum_of
+from .base import as_domain, as_start
 from .curved import SumOfSquares, lead
+from .reach import Epoch, Reach
 
 _SPARE_RATES = 6
 """So many rates may be retired, as gradients grow, before the grid is laid afresh."""
@@ -33,36 +36,38 @@ class _Scales(Scalars):
     limit: float = 0.0  # The largest regret that a round could have brought so far.
     unit: float = 0.0  # Its value when the grid was laid.
     evidence: float = 0.0  # The sum of each round's size over the limit.
-    loss: float = 0.0  # Σ ⟨w, clipped g⟩ since the grid was laid.
 
 
 class _MetaGrad(NamedTuple):
     followers: Stack[_Follower]
     log_prior: Floats
     logs: Floats  # ln prior + ln 2⁻ⁱ + Σ (ηr - η²r²), or ABSENT for a retired rate.
-    summed: Floats  # Σ clipped g
+    epoch: Epoch  # The clipped gradients since the grid was laid.
     squares: SumOfSquares
     scales: _Scales
     surrogate: SquintSurrogate
-    reach: float
-    diameter: float
+    reach: Reach
     scratch: tuple[Floats, Floats]
 
     def rate(self, i: int) -> float:
         return math.pow(0.5, i + 1.0) / self.scales.unit
 
     def act(self, action: Floats) -> None:
-        weights, mass = self.scratch[0], 0.0
+        weights = self.scratch[0]
         relative_weights(self.logs, weights)
         fill(action, 0.0)
         for i in range(weights.size):
             add_multiple(action, weights[i], self.followers[i].posterior.mean)
-            mass += weights[i]
-        assign(action, action, 1.0 / mass)
+        scale(action, 1.0 / sum_of(weights))
 
     def learn(self, action: Floats, gradient: Floats) -> None:
         scales, (regrets, push) = self.scales, self.scratch
-        size = self.diameter * math.sqrt(dot(gradient, gradient))
+        length = math.sqrt(dot(gradient, gradient))
+        if length > 0.0 and self.reach.doubles_at(action):
+            scales.limit = self.reach.sizes.diameter * length
+            self.restart(action)
+            return
+        size = self.reach.sizes.diameter * length
         for i in range(regrets.size):
             regrets[i] = lead(gradient, action, self.followers[i].posterior.mean)
             size = max(size, abs(regrets[i]))  # This matters only on an unbounded domain.
@@ -73,10 +78,9 @@ class _MetaGrad(NamedTuple):
         scales.evidence += size / scales.limit
         room = 2.0 ** min(_SPARE_RATES, regrets.size - 1)
         if scales.limit > scales.unit * min(max(scales.evidence, 2.0), room):
-            self.restart()
+            self.restart(self.squares.origin)
             return
-        scales.loss += clip * dot(action, gradient)
-        add_multiple(self.summed, clip, gradient)
+        self.epoch.add(clip, gradient, action)
         self.squares.add(clip * clip, gradient, action)
         for i in range(regrets.size):
             rate, (posterior, region) = clip * self.rate(i), self.followers[i]
@@ -87,13 +91,15 @@ class _MetaGrad(NamedTuple):
             posterior.observe(gradient, rate * (1.0 - 2.0 * rate * regrets[i]), 2.0 * rate * rate)
             region.project(Metric(posterior.rows, posterior.variances), posterior.mean, push)
 
-    def restart(self) -> None:
-        self.scales.unit, self.scales.loss = self.scales.limit, 0.0
-        fill(self.summed, 0.0)
-        self.squares.clear()
+    @outline
+    def restart(self, start: Floats) -> None:
+        self.scales.unit, radius = self.scales.limit, self.reach.sizes.radius
+        self.epoch.clear()
+        self.squares.clear(start)
         for i in range(self.logs.size):
             self.logs[i] = self.log_prior[i] - i * math.log(2.0)
-            self.followers[i].posterior.restart(1.0 / (self.reach * self.reach))
+            assign(self.followers[i].posterior.start, start)
+            self.followers[i].posterior.restart(1.0 / (radius * radius))
 
 
 class MetaGrad(Learner):
@@ -109,7 +115,8 @@ class MetaGrad(Learner):
     Unless a `gradient_bound` is given and kept, a gradient longer than all before is clipped, and
     the learner restarts if the lengths grow too fast (Mhammedi, Koolen and van Erven, "Lipschitz
     adaptivity with multiple learning rates in online learning"). The bound then adds the regret
-    measured on what was clipped off and before the last restart. The grid serves up to `horizon`
+    measured on what was clipped off and before the last restart. On an unbounded domain D is a
+    guess, which doubles, with a restart, when the actions outgrow it. The grid serves up to `horizon`
     rounds, and a round costs O(d²·log horizon) plus projections.
 
     >>> import expweights as ew
@@ -130,25 +137,26 @@ class MetaGrad(Learner):
         self.domain = as_domain(domain)
         d = as_count(domain.dimension, "MetaGrad's dimension", most=_MOST_DIMENSIONS)
         first = as_start(domain, start)
-        reach, diameter = sizes_of(domain, first)
-        count = math.ceil(math.log2(as_count(horizon, "horizon")) / 2.0) + 1
+        reach = Reach.of(domain, first)
+        count = math.ceil(math.log2(as_horizon(horizon)) / 2.0) + 1
         i = np.arange(count + (_SPARE_RATES if gradient_bound is None else 0))
         masses = 1.0 / ((i + 1.0) * (i + 2.0))
         log_prior = np.log(masses / masses.sum())
-        follower = _Follower(Gaussian.of(first, np.full(d, reach**-2.0)), domain.mahalanobis())
+        ridge = np.full(d, reach.sizes.radius**-2.0)
+        follower = _Follower(Gaussian.of(first, ridge), domain.mahalanobis())
         scales = _Scales()
         if gradient_bound is not None:
-            scales.limit = scales.unit = diameter * as_positive(gradient_bound, "gradient_bound")
+            longest = as_positive(gradient_bound, "gradient_bound")
+            scales.limit = scales.unit = reach.sizes.diameter * longest
         self._kernel = _MetaGrad(
             Stack.of(follower, len(i)),
             log_prior,
             log_prior - i * math.log(2.0),
-            np.zeros(d),
+            Epoch.of(d),
             SumOfSquares.around(first),
             scales,
             SquintSurrogate(),
             reach,
-            diameter,
             (np.zeros(len(i)), np.zeros(d)),
         )
         super().__init__(self._kernel, d)
@@ -158,11 +166,12 @@ class MetaGrad(Learner):
 
     def bound(self, comparator: ArrayLike) -> float:
         point, kernel = self.as_comparator(comparator), self._kernel
-        uncovered = max(self.regret(point) - float(kernel.scales.loss - point @ kernel.summed), 0.0)
+        uncovered = kernel.epoch.uncovered(self.regret(point), point)
         if not kernel.scales.unit:
             return uncovered
-        shift = (point - kernel.squares.origin) / kernel.reach
-        growth = -np.log(kernel.followers.members.posterior.variances / kernel.reach**2).sum(axis=1)
+        radius = kernel.reach.sizes.radius
+        shift = (point - kernel.squares.origin) / radius
+        growth = -np.log(kernel.followers.members.posterior.variances / radius**2).sum(axis=1)
         rates = np.array([kernel.rate(i) for i in range(len(growth))])
         prices = 0.5 * shift @ shift + growth - kernel.log_prior
         bounds = rates * kernel.squares.at(point) + prices / rates

@@ -10,6 +10,7 @@ from ..core.lanes import Lanes, inside, lanes, largest, maximum, minimum, smalle
 from ..core.mirror import Pace, Planned
 from ..core.rates import LARGEST_RATE, Rate, Schedule, as_schedule
 from ..core.vectors import dot
+from .reach import Reach
 
 
 class Squares(Scalars):
@@ -23,9 +24,10 @@ class Stepped(NamedTuple):
     variance: float
 
     def rate(self, engine: Engine, gradient: Floats) -> float:
-        return self.after(engine, 0.0)
+        return self.after(engine, 0.0, 0.0)
 
-    def after(self, engine: Engine, square: float) -> float:
+    def after(self, engine: Engine, square: float, strayed: float) -> float:
+        """Return the rate, given the squared lengths of the gradient and of the natural parameter."""
         return self.variance * self.schedule.at(engine.totals.rounds + 1.0)
 
 
@@ -35,17 +37,30 @@ class FromLengths(NamedTuple):
     scale: float
     squares: Squares
 
-    def rate(self, engine: Engine, gradient: Floats) -> float:
-        return self.after(engine, dot(gradient, gradient))
-
-    def after(self, engine: Engine, square: float) -> float:
+    def after(self, square: float) -> float:
         self.squares.summed += square
         # The root and the quotient run side by side, and the next prediction waits for both.
         return math.sqrt(self.squares.summed) * (self.scale / self.squares.summed)
 
 
+class FromReach(NamedTuple):
+    """The same times a domain's radius, so that it doubles when a guess of that does."""
+
+    lengths: FromLengths
+    reach: Reach
+
+    def rate(self, engine: Engine, gradient: Floats) -> float:
+        strayed = dot(engine.natural, engine.natural) if self.reach.guessed else 0.0
+        return self.after(engine, dot(gradient, gradient), strayed)
+
+    def after(self, engine: Engine, square: float, strayed: float) -> float:
+        if self.reach.guessed:
+            self.reach.doubles_beyond(strayed)
+        return self.reach.sizes.radius * self.lengths.after(square)
+
+
 class FromPeaks(NamedTuple):
-    """The same with each gradient's largest entry, so no natural parameter leaps by over `scale`."""
+    """`FromLengths` on each gradient's largest entry, so no parameter leaps by over `scale`."""
 
     lengths: FromLengths
 
@@ -53,10 +68,10 @@ class FromPeaks(NamedTuple):
         top: Lanes = 0.0
         for k in lanes(gradient.size):
             top = maximum(abs(gradient[k]), top)
-        return self.lengths.after(engine, largest(top) ** 2)
+        return self.lengths.after(largest(top) ** 2)
 
 
-class FromGaps(NamedTuple):
+class FromLeads(NamedTuple):
     """AdaHedge's ln n/Σδ, on losses measured from the learner's own.
 
     This round's gap is not yet known, so the best point's lead, which exceeds it, stands in.
@@ -69,7 +84,7 @@ class FromGaps(NamedTuple):
         for k in lanes(losses.size):
             low = minimum(where(inside(k), losses[k], math.inf), low)
         gaps = max(engine.totals.gaps, 0.0) + abs(smallest(low))
-        return self.log_points / max(gaps, 1.0 / LARGEST_RATE)
+        return min(self.log_points / max(gaps, 1.0 / LARGEST_RATE), engine.totals.rate)
 
 
 def as_pace(rate: Rate | None, default: Pace | None = None) -> Pace:

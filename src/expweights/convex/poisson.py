@@ -65,10 +65,8 @@ class _Unnormalised(MirrorFace):
     def __init__(self, mean: Floats | None, setting: Setting) -> None:
         domain, family = setting.domain, PoissonFamily(setting.domain.entropic())
         start = _positive_centre(domain) if mean is None else domain.as_member(mean, "start")
-        pace, lazy = as_pace(setting.rate), setting.is_lazy(True)
-        self.kernel = self.mirror = Mirror.of(
-            family, np.log(start), pace, lazy, setting.rate is None
-        )
+        pace, lazy, tuned = as_pace(setting.rate), setting.is_lazy(True), setting.rate is None
+        self.kernel = self.mirror = Mirror.of(family, np.log(start), pace, lazy, capped=tuned)
         self.prior, self.may_fail = Poisson(start), isinstance(domain, Ball | Polytope)
         if isinstance(domain, Polytope):
             self.rivals = domain.positive_part()

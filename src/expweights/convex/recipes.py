@@ -26,7 +26,8 @@ class GradientDescent(ExponentialWeights):
 
     `lazy` projects the start less `step` times the summed gradient instead. With a constant step,
     regret is at most ‖u - w₁‖²/(2·step) + ½·step·Σ‖g‖². The default step is B/√(2Σ‖g‖²) for a domain
-    of diameter B, which gives B·√(2Σ‖g‖²); an unbounded domain counts as a unit ball.
+    of diameter B, which gives B·√(2Σ‖g‖²). On an unbounded domain B is a guess, which starts at 2 and
+    doubles when the actions outgrow it; a lazy learner keeps the first guess.
 
     >>> import expweights as ew
     >>> learner = ew.GradientDescent(ew.Ball(2), step=1.0)
@@ -71,7 +72,8 @@ class OnlineNewtonStep(ExponentialWeights):
     Take gradients no longer than G, a domain of diameter B within D of the start, α-exp-concave
     losses and β ≤ ½·min(α, 1/(GB)). Then regret is at most D²/(2·step) + (d/2β)·ln(1 + step·βG²T/d)
     (Hazan, Agarwal and Kale, "Logarithmic regret algorithms for online convex optimization"). By
-    default β is 1/(2GB) for the longest gradient so far, and step is βD². A round costs O(d²), and
+    default β is 1/(2GB) for the longest gradient so far, and step is βD². On an unbounded domain
+    D is a guess, which doubles, with a restart, when the actions outgrow it. A round costs O(d²), and
     up to O(d³) if the projection acts.
 
     >>> import expweights as ew

@@ -1,9 +1,8 @@
 """What Exponential Weights is run on in place of the true loss, of which it sees only a gradient."""
 
-import numbers
 from typing import NamedTuple
 
-from ..core.arrays import LARGEST_VALUE, Floats
+from ..core.arrays import Floats, as_weight
 from ..core.errors import InputError
 from ..core.lanes import lanes, muladd, total
 
@@ -41,12 +40,6 @@ def as_quadratic(surrogate: object) -> Quadratic | None:
         return None
     alpha, beta = surrogate
     return Quadratic(as_weight(alpha, "alpha"), None if beta is None else as_weight(beta, "beta"))
-
-
-def as_weight(value: object, name: str, below: float = LARGEST_VALUE) -> float:
-    if not isinstance(value, numbers.Real) or not 0.0 <= float(value) < below:
-        raise InputError(f"{name} must be at least 0 and below {below:g}, not {value!r}.")
-    return float(value)
 
 
 def require_linear(surrogate: object, prior: str) -> None:

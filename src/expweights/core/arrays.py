@@ -18,6 +18,8 @@ LARGEST_VALUE = 1e100
 def as_floats(values: ArrayLike, name: str, shape: tuple[int | None, ...] | None = None) -> Floats:
     """Return `values` as a C-ordered float64 array of `shape`, where None allows any length."""
     array = as_numbers(values, name)
+    if shape is not None and array.shape == (0,) and shape[0:1] == (None,) and all(shape[1:]):
+        array = np.empty([length or 0 for length in shape])  # An empty list is a table of no rows.
     if shape is not None and not (
         array.ndim == len(shape)
         and all(wanted in (None, found) for wanted, found in zip(shape, array.shape, strict=True))
@@ -83,6 +85,23 @@ def as_positive(value: object, name: str) -> float:
     if not isinstance(value, numbers.Real) or not 0 < float(value) <= LARGEST_VALUE:
         raise InputError(f"{name} must be a positive number, not {value!r}.")
     return float(value)
+
+
+def as_weight(value: object, name: str, below: float = LARGEST_VALUE) -> float:
+    """Return a number that is at least 0 and less than `below`."""
+    if not isinstance(value, numbers.Real) or not 0.0 <= float(value) < below:
+        raise InputError(f"{name} must be at least 0 and below {below:g}, not {value!r}.")
+    return float(value)
+
+
+def as_generator(seed: Any, name: str) -> "np.random.Generator":
+    """Return a NumPy Generator as it is, or a new one from a seed or None."""
+    try:
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError):
+        raise InputError(
+            f"{name} must be a NumPy Generator or a whole number, 0 or more, not {seed!r}."
+        ) from None
 
 
 def _describe(shape: tuple[int | None, ...]) -> str:

@@ -6,7 +6,7 @@ So, whatever the prior, an update is
     lazy:    θ = θ₁ - η_t·(g₁ + ... + g_t)        greedy:  θ = θ - η_t·g_t
 
 and the prior only has to say what θ means: its mean, its projection and its mixability gap δ.
-For any comparator Q and rates that never rise, regret is at most
+A lazy rate never rises, and a greedy one may. For any comparator Q, regret is at most
 
     lazy:    KL(Q‖P₁)/η_T + Σ δ_t(η_{t-1})
     greedy:  Σ (1/η_t - 1/η_{t-1})·KL(Q‖P_t) + Σ δ_t(η_t),  with 1/η₀ = 0
@@ -24,6 +24,7 @@ from .arrays import Floats
 from .kernels import Scalars
 from .lanes import lanes, muladd
 from .rates import LARGEST_RATE
+from .vectors import scale
 
 
 class EngineTotals(Scalars):
@@ -51,11 +52,12 @@ class Engine(NamedTuple):
         """Return the rate at which to measure this round's gap, given the rate of its update."""
         if self.lazy and self.totals.rounds > 0.0:
             return self.totals.rate
-        return min(rate, self.totals.rate)
+        return rate
 
     def step(self, losses: Floats, factor: float, rate: float, gap: float, cumulant: float) -> None:
         """Update on the losses `factor * losses`. Only greedy updates use `cumulant`, F(θ_t)."""
-        rate = min(rate, self.totals.rate)
+        if self.lazy:
+            rate = min(rate, self.totals.rate)
         widening = self.tick(rate, gap)
         if self.lazy:
             for k in lanes(losses.size):
@@ -80,8 +82,7 @@ class Engine(NamedTuple):
 
     def rescale(self, factor: float) -> None:
         """Change units, as if every past loss had been `factor` times as large."""
-        for k in lanes(self.history.size):
-            self.history[k] *= factor
+        scale(self.history, factor)
         self.totals.rate = min(self.totals.rate / factor, LARGEST_RATE)
         self.totals.gaps *= factor
         self.totals.cumulants *= factor

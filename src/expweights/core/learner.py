@@ -15,6 +15,7 @@ from .jit import bind, calls_python, inline
 from .kernels import Scalars, rolling_back
 from .lanes import anywhere, inside, lanes, muladd, total
 from .lessons import Deaf, Listener
+from .vectors import assign
 
 ROUNDING = 1e-12
 """The relative allowance in a certificate that some runs attain exactly."""
@@ -51,8 +52,7 @@ class Rows(NamedTuple):
         return len(self.rows)
 
     def respond(self, t: int, action: Floats, feedback: Floats) -> None:
-        for k in lanes(feedback.size):
-            feedback[k] = self.rows[t][k]
+        assign(feedback, self.rows[t])
 
 
 class GameTotals(Scalars):
@@ -88,8 +88,7 @@ def _advance(game: Game, source: Source, actions: Floats) -> None:
             game.totals.has_acted = 1.0
         if t < source.rounds():
             if len(actions):
-                for k in lanes(game.action.size):
-                    actions[t][k] = game.action[k]
+                assign(actions[t], game.action)
             source.respond(t, game.action, game.scratch)
             game.record(game.scratch)
             game.kernel.learn(game.action, game.scratch)

@@ -35,7 +35,7 @@ class Pace(Protocol):
     """Chooses the rates, before or after seeing the gradients. It is a kernel."""
 
     def rate(self, engine: Engine, gradient: Floats) -> float:
-        """Return the rate of the update on this gradient. The engine never lets it rise."""
+        """Return the rate of the update on this gradient. A lazy engine never lets it rise."""
 
 
 class Planned(NamedTuple):
@@ -115,6 +115,5 @@ class Mirror(NamedTuple):
             price = divergence / totals.rate
         else:
             price = conjugate / totals.rate - engine.history @ comparator + totals.cumulants
-        return max(float(price), 0.0) + float(
-            self.totals.charged if self.heard.size else totals.gaps
-        )
+        gaps = self.totals.charged if self.heard.size else totals.gaps
+        return max(float(price), 0.0) + float(gaps)

@@ -67,6 +67,12 @@ def as_schedule(rate: Rate, name: str = "rate") -> Schedule:
     return Steady(as_positive(rate, name), 0.0)
 
 
+def as_horizon(horizon: object, most: int = 2**62) -> int:
+    """Return a number of rounds, which may be written as a whole float such as 1e6."""
+    whole = int(horizon) if isinstance(horizon, float) and horizon.is_integer() else horizon
+    return as_count(whole, "horizon", most=most)
+
+
 class RateGrid(NamedTuple):
     """A prior on finitely many rates in (0, ½]. Build one with `of`, `halving` or `for_horizon`."""
 
@@ -89,7 +95,7 @@ class RateGrid(NamedTuple):
     @classmethod
     def for_horizon(cls, horizon: int) -> Self:
         """Put equal mass on just those halving rates that can be best within `horizon` rounds."""
-        count = max(2, math.ceil(1 + math.log2(as_count(horizon, "horizon")) / 2))
+        count = max(2, math.ceil(1 + math.log2(as_horizon(horizon)) / 2))
         return cls.of(2.0 ** -np.arange(1.0, count + 1))
 
     def bound(self, variance: Floats, divergence: Floats, components: int = 1) -> Floats:

@@ -2,7 +2,7 @@
 
 from .arrays import Floats
 from .jit import inline
-from .lanes import lanes, muladd, total
+from .lanes import Lanes, lanes, muladd, total
 
 
 @inline
@@ -14,10 +14,23 @@ def dot(a: Floats, b: Floats) -> float:
 
 
 @inline
+def sum_of(values: Floats) -> float:
+    summed: Lanes = 0.0
+    for k in lanes(values.size):
+        summed += values[k]
+    return total(summed)
+
+
+@inline
 def assign(target: Floats, source: Floats, factor: float = 1.0) -> None:
     """Write `factor * source` into the target, which may be the source itself."""
     for k in lanes(target.size):
         target[k] = factor * source[k]
+
+
+@inline
+def scale(target: Floats, factor: float) -> None:
+    assign(target, target, factor)
 
 
 @inline

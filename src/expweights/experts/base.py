@@ -23,9 +23,9 @@ from ..core.domains import Simplex
 from ..core.errors import InputError
 from ..core.jit import inline
 from ..core.kernels import Scalars
-from ..core.lanes import Lanes, inside, lanes, largest, maximum, total, where
+from ..core.lanes import Lanes, inside, lanes, largest, maximum, where
 from ..core.learner import Learner
-from ..core.vectors import dot
+from ..core.vectors import dot, sum_of
 
 MOST_EXPERTS = 100_000_000
 
@@ -110,10 +110,7 @@ def difference(mean: float, values: Lanes) -> Lanes:
 @inline
 def normalise(weights: Floats, fallback: Floats) -> None:
     """Scale weights to sum to 1. If all are 0, take `fallback`, which already does."""
-    mass: Lanes = 0.0
-    for k in lanes(weights.size):
-        mass += weights[k]
-    whole = total(mass)
+    whole = sum_of(weights)
     for k in lanes(weights.size):
         weights[k] = where(whole > 0.0, weights[k] / whole, fallback[k])
 

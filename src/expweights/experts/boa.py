@@ -9,6 +9,7 @@ from ..core.arrays import Floats
 from ..core.lanes import Lanes, lanes, largest, maximum, minimum, muladd, sqrt, total, where
 from ..core.numerics import exp
 from ..core.priors.finite import ABSENT
+from ..core.vectors import scale
 from .base import ExpertLearner, Rivals, as_prior
 from .scaling import UnitFree
 
@@ -56,9 +57,8 @@ class BOAWeigher(NamedTuple):
         pass
 
     def rescale(self, factor: float) -> None:
-        for k in lanes(self.scores.size):
-            self.scores[k] *= factor
-            self.spreads[k] *= factor * factor
+        scale(self.scores, factor)
+        scale(self.spreads, factor * factor)
 
     def bound(self, rivals: Rivals) -> Floats:
         return np.full_like(rivals.divergence(), np.inf)

@@ -9,10 +9,12 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core.arrays import Floats, as_count
+from ..core.arrays import Floats
 from ..core.kernels import Scalars
 from ..core.lanes import Lanes, lanes, maximum, muladd
 from ..core.priors.beta import beta_mean
+from ..core.rates import as_horizon
+from ..core.vectors import assign, fill, scale
 from .base import Rivals, UnitLossLearner, as_prior, last_within, per_rival
 
 
@@ -53,13 +55,11 @@ class CoinWeigher(NamedTuple):
 
     def rescale(self, factor: float) -> None:
         # Wealth still covers the potential of a smaller lead, so it may stay.
-        for k in lanes(self.regrets.size):
-            self.regrets[k] *= factor
+        scale(self.regrets, factor)
 
     def restart(self) -> None:
-        for k in lanes(self.regrets.size):
-            self.regrets[k] = 0.0
-            self.wealth[k] = self.prior[k]
+        fill(self.regrets, 0.0)
+        assign(self.wealth, self.prior)
         self.totals.rounds = 0.0
 
     def bound(self, rivals: Rivals) -> Floats:
@@ -93,9 +93,7 @@ class CoinBetting(UnitLossLearner):
 
     def __init__(self, k: int, prior: ArrayLike | None = None, horizon: int | None = None) -> None:
         prior = as_prior(k, prior)
-        self._shape = (
-            0.5 if horizon is None else as_count(horizon, "horizon", most=10**10) / 4 + 0.5
-        )
+        self._shape = 0.5 if horizon is None else as_horizon(horizon, most=10**10) / 4 + 0.5
         super().__init__(CoinWeigher.of(prior, self._shape), prior)
 
     def _certify(self, rivals: Rivals) -> float:

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core.arrays import Floats, as_count, as_floats, require_within
+from ..core.arrays import Floats, as_count, as_weight
 from ..core.kernels import Scalars
 from ..core.lanes import lanes, muladd, where
 from ..core.numerics import exp, log
@@ -87,12 +87,9 @@ class FixedShare(GapLearner):
         prior: ArrayLike | None = None,
     ) -> None:
         prior = as_prior(k, prior)
-        if share is not None:
-            require_within(
-                as_floats(share, "share", ()), "share", 0.0, 1 - 1e-15, "Take it below 1."
-            )
+        share = _FALLING if share is None else as_weight(share, "share", below=1.0)
         tuning = None if rate is None else Scheduled(as_schedule(rate))
-        self._sharing = ShareWeigher.of(prior, tuning, _FALLING if share is None else float(share))
+        self._sharing = ShareWeigher.of(prior, tuning, share)
         self._rate_falls = not isinstance(rate, float | int)
         super().__init__(self._sharing, prior, self._sharing.hedge.engine)
 

@@ -65,7 +65,9 @@ class HedgeWeigher(NamedTuple):
         engine, totals = self.engine, self.totals
         totals.largest = max(totals.largest, size)
         rounds, gaps = engine.totals.rounds + 1.0, engine.totals.gaps
-        measured_at = engine.gap_rate(self.tuning.rate(totals, rounds, gaps))
+        measured_at = engine.gap_rate(
+            min(self.tuning.rate(totals, rounds, gaps), engine.totals.rate)
+        )
         before, gap = 0.0, min(size, 0.5 * measured_at * size * size)
         if self.exact_gaps:
             before = cumulant(engine.natural, 0.0, regrets, self.seen)
@@ -110,6 +112,10 @@ class GapLearner(ExpertLearner):
     def total_gap(self) -> float:
         """The sum of all rounds' mixability gaps."""
         return float(self._engine.totals.gaps)
+
+    def _certify(self, rivals: Rivals) -> float:
+        # A gap is a difference of logarithms over the rate, so one of tiny losses may round to 0.
+        return super()._certify(rivals) + 1e-15 * self.rounds / float(self._engine.totals.rate)
 
 
 class Hedge(GapLearner):

@@ -11,7 +11,7 @@ from ..core.arrays import Floats, as_distribution
 from ..core.errors import InputError
 from ..core.jit import Callback, call_back
 from ..core.kernels import Scalars
-from ..core.lanes import lanes, muladd
+from ..core.vectors import add_multiple, assign, scale
 from .base import Rivals
 
 MakeLearner = Callable[[int], Any]
@@ -115,23 +115,19 @@ class Hosted(NamedTuple):
 
     def weigh(self, weights: Floats) -> None:
         self.ask(_WEIGH)
-        for k in lanes(weights.size):
-            weights[k] = self.scratch[k]
+        assign(weights, self.scratch)
 
     def absorb(self, regrets: Floats, factor: float, size: float) -> None:
-        for k in lanes(regrets.size):
-            self.scratch[k] = factor * regrets[k]
-            self.regrets[k] = muladd(factor, regrets[k], self.regrets[k])
+        assign(self.scratch, regrets, factor)
+        add_multiple(self.regrets, factor, regrets)
         self.ask(_ABSORB)
 
     def admit(self, seen: Floats) -> None:
-        for k in lanes(seen.size):
-            self.scratch[k] = seen[k]
+        assign(self.scratch, seen)
         self.ask(_ADMIT)
 
     def rescale(self, factor: float) -> None:
-        for k in lanes(self.regrets.size):
-            self.regrets[k] *= factor
+        scale(self.regrets, factor)
 
     def restart(self) -> None:
         self.rescale(0.0)

@@ -17,6 +17,7 @@ from numpy.typing import ArrayLike
 from ..core.arrays import Floats
 from ..core.kernels import Scalars
 from ..core.lanes import lanes, maximum, muladd
+from ..core.vectors import scale
 from .base import ExpertLearner, Rivals, as_prior, per_rival
 from .scaling import UnitFree
 
@@ -53,9 +54,8 @@ class PolyWeigher(NamedTuple):
         pass
 
     def rescale(self, factor: float) -> None:
-        for k in lanes(self.regrets.size):
-            self.regrets[k] *= factor
-            self.variances[k] *= factor * factor
+        scale(self.regrets, factor)
+        scale(self.variances, factor * factor)
         squared = max(factor * factor, 1e-300)
         self.growth.jumps += 1.0 / squared - 1.0
         self.growth.doublings -= math.log2(squared)

@@ -25,6 +25,7 @@ from ..core.numerics import exp
 from ..core.priors.finite import ABSENT
 from ..core.rates import RateGrid, log_masses_of
 from ..core.surrogates import CoinSurrogate, PairSurrogate, ProdSurrogate, SquintSurrogate
+from ..core.vectors import add_multiple, scale
 from .base import MOST_EXPERTS, Rivals, UnitLossLearner, as_prior
 
 
@@ -61,18 +62,16 @@ class Pairs(NamedTuple):
         for i, rate in enumerate(self.grid.rates):
             for expert in range(regrets.size):
                 self.gains[i, expert] -= self.surrogate.loss(rate, factor * regrets[expert])
-        for k in lanes(regrets.size):
-            self.regrets[k] += factor * regrets[k]
+        add_multiple(self.regrets, factor, regrets)
 
     def admit(self, seen: Floats) -> None:
         pass
 
     def rescale(self, factor: float) -> None:
         # By Jensen's inequality, a power below 1 of each pair's weight keeps the potential below 1.
-        for k in lanes(self.regrets.size):
-            self.regrets[k] *= factor
-            for i in range(len(self.gains)):
-                self.gains[i][k] *= factor
+        scale(self.regrets, factor)
+        for i in range(len(self.gains)):
+            scale(self.gains[i], factor)
 
     def restart(self) -> None:
         self.rescale(0.0)

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..core.arrays import Floats
 from ..core.kernels import Scalars
-from ..core.lanes import lanes, muladd
+from ..core.vectors import add_multiple
 from .base import Rescalable, Restartable, Rivals, per_rival
 
 _NOTHING = 1e-300  # A regret below this has no finite inverse to speak of.
@@ -85,8 +85,7 @@ class Clipped(NamedTuple):
             self.inner.rescale(old / size)
             # The certificate pays for how far the unit has grown. Start again when that is too far.
             if size > unit.at_restart * unit.used:
-                for k in lanes(regrets.size):
-                    self.closed[k] = muladd(size, self.inner.regrets[k], self.closed[k])
+                add_multiple(self.closed, size, self.inner.regrets)
                 self.inner.restart()
                 unit.at_restart = size
 

@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 from ..core.arrays import Floats
 from ..core.kernels import Scalars
 from ..core.lanes import lanes, muladd
+from ..core.vectors import fill, scale
 from .base import Rivals, UnitLossLearner, as_prior, per_rival
 from .rate_priors import (
     Improper,
@@ -63,15 +64,13 @@ class SquintWeigher(NamedTuple):
     def rescale(self, factor: float) -> None:
         # The improper prior looks the same at every scale. For a proper one, raising each pair's
         # weight to the power `factor` keeps the potential below 1, by Jensen's inequality.
-        variance_factor = factor * factor if self.improper else factor
-        for k in lanes(self.regrets.size):
-            self.regrets[k] *= factor
-            self.variances[k] *= variance_factor
+        scale(self.regrets, factor)
+        scale(self.variances, factor * factor if self.improper else factor)
         self.totals.log_growth -= math.log(max(factor, 1e-300))
 
     def restart(self) -> None:
-        for k in lanes(self.regrets.size):
-            self.regrets[k] = self.variances[k] = 0.0
+        fill(self.regrets, 0.0)
+        fill(self.variances, 0.0)
         self.totals.rounds = self.totals.log_growth = 0.0
 
     def bound(self, rivals: Rivals) -> Floats:

@@ -9,7 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...core.arrays import Floats, Ints, as_count, as_finite, as_floats, as_numbers, require_within
+from ...core.arrays import (
+    Floats,
+    Ints,
+    as_count,
+    as_finite,
+    as_floats,
+    as_generator,
+    as_numbers,
+    require_within,
+)
 from ...core.errors import ConvergenceError, InputError
 from ...core.jit import bind
 from ..hulls.entropy import Hull
@@ -130,7 +139,7 @@ class Concepts:
 
     def sample(self, usage: ByComponent, rng: np.random.Generator | int | None = None) -> Floats:
         """Draw a concept whose mean is the usage vector. `rng` may also be a seed."""
-        return self.draw(self.as_usage(usage), as_generator(rng))
+        return self.draw(self.as_usage(usage), as_generator(rng, "rng"))
 
     def decompose(self, usage: ByComponent) -> Decomposition:
         """Write a usage vector as a mixture of concepts, at most one more than the components."""
@@ -251,13 +260,6 @@ def _labels(values: Any) -> Iterable[Any]:
         values.keys() if hasattr(values, "keys") else getattr(values, "columns", ())
     )
     return labels
-
-
-def as_generator(rng: np.random.Generator | int | None) -> np.random.Generator:
-    try:
-        return np.random.default_rng(rng)
-    except (TypeError, ValueError):
-        raise InputError(f"rng must be a NumPy Generator or a seed, not {rng!r}.") from None
 
 
 def as_names(items: int | Iterable[Hashable], name: str, most: int) -> Sequence[Hashable]:

@@ -9,13 +9,14 @@ matrices are dense, and the work is done by SciPy, which compiled learners call 
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from ...core.arrays import Floats
 from ...core.errors import ConvergenceError
-from ...core.jit import Callback, call_back
+from ...core.relay import Relay
 from ...core.vectors import assign
 
 TOLERANCE = 1e-10
@@ -102,28 +103,23 @@ def _link(logits: Floats, binary: bool) -> tuple[Floats, Floats, Floats]:
     return heights, np.exp(logits - heights), np.exp(logits - 2.0 * heights)
 
 
-@dataclass(frozen=True, eq=False)
-class _Projector:
-    dual: Dual
-    binary: bool
-    mailbox: Floats
-
-    def __call__(self, _first: float, _second: float, /) -> float:
-        return self.dual.project(self.mailbox[0], self.mailbox[1], self.binary)
+def _projected(dual: Dual, binary: bool, logits: Floats) -> Floats:
+    usage = np.zeros_like(logits)
+    slack = dual.project(logits, usage, binary)
+    return np.concatenate([logits, usage, [slack]])
 
 
 class ConeHull(NamedTuple):
-    projector: Callback
-    scratch: Floats  # The projector's mailbox: logits, then usages.
+    relay: Relay  # From logits to the projection's logits, its usages and the slack.
 
     @classmethod
     def of(cls, dual: Dual, binary: bool) -> Self:
-        mailbox = np.zeros((2, len(dual.tilts)))
-        return cls(Callback(_Projector(dual, binary, mailbox)), mailbox)
+        size, project = len(dual.tilts), partial(_projected, dual, binary)
+        return cls(Relay.of(project, "the projection", size, 2 * size + 1, finite=False))
 
     def project(self, logits: Floats, usage: Floats) -> float:
-        assign(self.scratch[0], logits)
-        slack = call_back(self.projector, 0.0, 0.0)
-        assign(logits, self.scratch[0])
-        assign(usage, self.scratch[1])
-        return slack
+        assign(self.relay.given, logits)
+        self.relay.call()
+        assign(logits, self.relay.result)
+        assign(usage, self.relay.result[logits.size :])
+        return float(self.relay.result[-1])

@@ -13,7 +13,7 @@ from ...core.arrays import Floats, Ints
 from ...core.errors import ConvergenceError
 from ...core.jit import inline, outline
 from ...core.lanes import lanes, largest, maximum
-from ...core.vectors import add_multiple, assign, dot, fill
+from ...core.vectors import add_multiple, assign, dot, fill, scale
 from .entropy import usage_and_slope
 from .laplacian import Indices, Laplacian, elimination_order
 
@@ -64,8 +64,8 @@ class FlowHull(NamedTuple):
             doublings = max(int(math.log2(1.0 + _magnitude(logits))), 1)
             factor = 0.5**doublings
             for _ in range(doublings + 1):
-                assign(logits, logits, factor)
-                assign(potentials, potentials, factor)
+                scale(logits, factor)
+                scale(potentials, factor)
                 if not self._balance(logits, usage, 500 + 2 * potentials.size):
                     raise ConvergenceError("The projection onto flows did not converge.")
                 factor = 2.0

@@ -7,7 +7,7 @@ from ..arrays import Floats
 from ..jit import inline
 from ..lanes import Lanes, inside, lanes, largest, maximum, minimum, total, where
 from ..relay import Relay
-from ..vectors import assign, dot
+from ..vectors import assign, dot, scale
 
 
 class Projection(Protocol):
@@ -35,7 +35,7 @@ class Shrink(NamedTuple):
     def project(self, point: Floats) -> None:
         square = dot(point, point)
         if square > self.radius * self.radius:
-            assign(point, point, self.factor(point, square))
+            scale(point, self.factor(point, square))
 
     def factor(self, point: Floats, square: float) -> float:
         if square < math.inf:

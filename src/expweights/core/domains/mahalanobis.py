@@ -14,7 +14,7 @@ from ..jit import outline
 from ..kernels import Scalars
 from ..lanes import Lanes, lanes, total
 from ..nnls import Nnls
-from ..vectors import add_multiple, assign, dot, fill
+from ..vectors import add_multiple, assign, dot, fill, scale
 from .euclidean import Projection, Shrink
 
 
@@ -128,7 +128,7 @@ class Sphere(NamedTuple):
             if abs(excess) < (1e-12 if attempt < 20 else 1e-7):
                 assign(point, moved)
                 return
-            assign(moved, moved, 1.0 / length)
+            scale(moved, 1.0 / length)
             fill(drift, 0.0)
             metric.spread(drift, 1.0, moved)
             shifted.sharpen(drift)

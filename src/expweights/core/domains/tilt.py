@@ -13,7 +13,7 @@ from ..arrays import Floats
 from ..errors import ConvergenceError
 from ..jit import outline
 from ..kernels import Scalars
-from ..vectors import add_multiple, assign, dot, fill
+from ..vectors import add_multiple, assign, dot, fill, scale
 from .mahalanobis import Metric, MetricProjection
 
 
@@ -71,13 +71,13 @@ class Tilt(NamedTuple):
         for n in range(natural.size):
             size = max(size, abs(natural[n]))
         halvings = math.ceil(math.log2(min(size, 1e12)))
-        assign(natural, natural, 0.5**halvings)
+        scale(natural, 0.5**halvings)
         fill(self.tilt, 0.0)
         self.totals.support = 0.0
         for _ in range(halvings):
             self._solve(natural)
-            assign(natural, natural, 2.0)
-            assign(self.tilt, self.tilt, 2.0)
+            scale(natural, 2.0)
+            scale(self.tilt, 2.0)
             self.totals.support *= 2.0
         return self._solve(natural) or self._solve(natural)
 

@@ -9,8 +9,9 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from ..arrays import Floats
-from ..lanes import Lanes, inside, lanes, total, where
+from ..lanes import inside, lanes, total, where
 from ..numerics import exp
+from ..vectors import sum_of
 
 
 class LogProjection(Protocol):
@@ -29,10 +30,7 @@ class PoissonFamily(NamedTuple):
             mean[k] = exp(natural[k])
 
     def cumulant(self, natural: Floats, mean: Floats) -> float:
-        mass: Lanes = 0.0
-        for k in lanes(mean.size):
-            mass += mean[k]
-        return total(mass)
+        return sum_of(mean)
 
     def gap(self, natural: Floats, mean: Floats, gradient: Floats, rate: float) -> float:
         gap = 0.0

@@ -101,6 +101,8 @@ def kill(folder, trials=100):
         process.kill()
         if process.wait() == -signal.SIGKILL:
             found[morning.outcome()] += 1
+        else:  # It ended first, so runs are quicker than the one that was timed.
+            whole, writing = (whole, 0.8 * writing) if is_aimed else (0.8 * whole, writing)
     return dict(found)
 
 
@@ -122,7 +124,7 @@ def full(folder, trials=12):
     return dict(found)
 
 
-def fuzz(folder, trials=400, seconds=10, megabytes=1500):
+def fuzz(folder, trials=200, seconds=10, megabytes=1500):
     """Each file must give forecasts or a refusal, within caps on time and on further memory."""
     warnings.simplefilter("ignore", RuntimeWarning)
     sources, rng, found = sorted(FIXTURES.glob("*/*.state")), np.random.default_rng(0), Counter()

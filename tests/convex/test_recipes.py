@@ -148,6 +148,12 @@ def test_certificates_hold_while_the_guessed_radius_doubles(make):
     assert 100 < farthest < 900**2
 
 
+def test_metagrad_passes_over_gradients_too_faint_to_square():
+    run = ew.play(ew.MetaGrad(BALL), 1e-160 * noise(16, 20, 3))
+    assert np.isfinite(run.actions).all()
+    assert run.regret(run.best_point()) <= run.bound(run.best_point())
+
+
 def test_metagrad_on_a_single_point():
     assert ew.MetaGrad(ew.Simplex(1)).bound([1.0]) == 0.0
 
@@ -227,6 +233,7 @@ def test_a_domain_and_a_rate_in_plain_python():
         (lambda: ew.OnlineRidge(BALL, forgetting=1.0), "below 1"),
         (lambda: ew.OnlineRidge(BALL).update([1, 1, 1], -np.eye(3)), "semidefinite"),
         (lambda: ew.ExponentialWeights("cauchy", BALL), "prior must be"),
+        (lambda: ew.ExponentialWeights(np.ones(3), BALL), "prior must be"),
         (lambda: ew.ExponentialWeights("beta", BALL), "interval"),
         (lambda: ew.ExponentialWeights("poisson", BALL, ew.Quadratic(1.0)), "ew.Finite"),
         (lambda: ew.ExponentialWeights(ew.Finite([0, 1]), ew.Box(2, 3)), "No mixture"),

@@ -233,3 +233,15 @@ def test_a_hopeless_experts_huge_losses_cost_the_others_no_precision():
 def test_hedges_certificate_survives_gaps_that_round_to_nothing():
     run = ew.play(ew.Hedge(2), 1e-9 * np.array([[0.0, 1.0], [1.0, 0.0]] * 50))
     assert 0 < run.regret([0.5, 0.5]) <= run.bound([0.5, 0.5]) < 1e-12
+
+
+def test_exact_iprod_makes_room_for_rounds_on_a_loss():
+    rows = np.random.default_rng(0).random((150, 3))
+    linear = ew.play(ew.IProd(3, rate_prior="improper"), rows, loss=lambda w, x: (w @ x, x))
+    np.testing.assert_allclose(linear.actions, ew.play(ew.IProd(3, None, "improper"), rows).actions)
+
+
+@pytest.mark.parametrize("fraction", [0, 1.5, "10%"])
+def test_the_best_fraction_is_checked(fraction):
+    with pytest.raises(ew.InputError, match="fraction must"):
+        ew.Squint(3).best(fraction)

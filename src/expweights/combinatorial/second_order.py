@@ -83,7 +83,7 @@ class _SecondOrder(ComponentLearner):
         prior: ByComponent | None = None,
         rate_prior: RateGrid | Literal["grid"] = "grid",
     ) -> None:
-        if not (isinstance(rate_prior, RateGrid) or rate_prior == "grid"):
+        if not (isinstance(rate_prior, RateGrid) or str(rate_prior) == "grid"):
             raise InputError(
                 f'rate_prior must be "grid" or an ew.RateGrid, not {rate_prior!r}: '
                 "every rate needs a projection of its own."

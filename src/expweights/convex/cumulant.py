@@ -16,7 +16,7 @@ from ..core.errors import ConvergenceError, InputError
 from ..core.jit import bind
 from ..core.mirror import Mirror
 from ..core.relay import Relay, differences
-from ..core.vectors import add_multiple, assign, dot
+from ..core.vectors import add_multiple, assign, dot, scale
 from .base import Face, MirrorFace, Prior, Setting
 from .paces import as_pace
 from .surrogates import require_linear
@@ -42,9 +42,8 @@ class _Function(NamedTuple):
 
     def value(self, natural: Floats) -> Floats:
         answer = self.answer(natural)
-        return as_floats(answer[0] if isinstance(answer, tuple) else answer, "The cumulant", ())[
-            None
-        ]
+        value = answer[0] if isinstance(answer, tuple) else answer
+        return as_floats(value, "The cumulant", ()).reshape(1)
 
     def gradient(self, natural: Floats) -> Any:
         if isinstance(answer := self.answer(natural), tuple):
@@ -89,7 +88,7 @@ class _Differentiated(NamedTuple):
             self.cumulant.gradient(self.scratch, matrix[i])
             self.scratch[i] = kept
             add_multiple(matrix[i], -1.0, mean)
-            assign(matrix[i], matrix[i], 1e4)
+            scale(matrix[i], 1e4)
             top = max(top, matrix[i, i])
         for i in range(mean.size):
             matrix[i, i] = max(matrix[i, i], 0.0) * 1.001 + 1e-7 * top

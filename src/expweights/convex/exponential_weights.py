@@ -100,14 +100,15 @@ class ExponentialWeights(Learner):
 
 
 def _as_prior(prior: object, start: ArrayLike | None) -> Prior:
-    if isinstance(prior, str) and prior in PRIORS and (start is None or prior != "beta"):
-        named: Prior = PRIORS[prior]() if start is None else PRIORS[prior](start)
-        return named
-    if not isinstance(prior, Prior) and prior != "beta":
+    if isinstance(prior, str) and prior in PRIORS:
+        if start is not None and prior != "beta":
+            started: Prior = PRIORS[prior](start)
+            return started
+        prior = PRIORS[prior]()
+    if not isinstance(prior, Prior):
         raise InputError(
             f"prior must be one such as ew.Gaussian(), or {', '.join(PRIORS)}, not {prior!r}."
         )
-    if start is None:
-        assert isinstance(prior, Prior)
-        return prior
-    raise InputError("This prior says where to start: give it a mean, and leave out start.")
+    if start is not None:
+        raise InputError("This prior says where to start: give it a mean, and leave out start.")
+    return prior

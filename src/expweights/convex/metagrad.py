@@ -24,6 +24,9 @@ from .reach import Epoch, Reach
 _SPARE_RATES = 6
 """So many rates may be retired, as gradients grow, before the grid is laid afresh."""
 
+_FAINT = 1e-150
+"""A round of smaller regrets is passed over: the square of a rate to suit it would overflow."""
+
 _MOST_DIMENSIONS = 2000
 
 
@@ -62,17 +65,16 @@ class _MetaGrad(NamedTuple):
 
     def learn(self, action: Floats, gradient: Floats) -> None:
         scales, (regrets, push) = self.scales, self.scratch
-        length = math.sqrt(dot(gradient, gradient))
-        if length > 0.0 and self.reach.doubles_at(action):
-            scales.limit = self.reach.sizes.diameter * length
+        size = self.reach.sizes.diameter * math.sqrt(dot(gradient, gradient))
+        if size < _FAINT:
+            return
+        if self.reach.doubles_at(action):
+            scales.limit = 2.0 * size
             self.restart(action)
             return
-        size = self.reach.sizes.diameter * length
         for i in range(regrets.size):
             regrets[i] = lead(gradient, action, self.followers[i].posterior.mean)
             size = max(size, abs(regrets[i]))  # This matters only on an unbounded domain.
-        if size == 0.0:
-            return
         clip = min(scales.limit / size, 1.0)
         scales.limit = max(scales.limit, size)
         scales.evidence += size / scales.limit

@@ -182,9 +182,13 @@ class Learner:
         """Do what `predict` and `update` would for each row, and return the actions if kept."""
         table = as_floats(rows, self.feedback_name, (None, self.game.scratch.size))
         actions = room_for_actions(len(table) if keep_actions else 0, self.dimension)
+        self.make_room(len(table))
         if not self._bind_rows(table, actions)():
             require_within(table, self.feedback_name, *self.feedback_range, self.range_remedy)
         return actions if keep_actions else None
+
+    def make_room(self, more: int) -> None:
+        """Get ready for so many more rounds. Only a kernel that grows with them needs to."""
 
     def follow(self, source: Source, actions: Floats) -> None:
         """Play a source's rounds, keeping the actions if there is room."""

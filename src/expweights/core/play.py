@@ -201,6 +201,7 @@ def _follow(learner: Any, source: Source, keep_actions: bool) -> tuple[Floats | 
     d = _dimension(learner)
     actions = room_for_actions(source.rounds() if keep_actions else 0, d)
     if _streams_as_compiled(learner):
+        learner.make_room(source.rounds())
         game = learner.game
         loss, summed = -float(game.totals.loss), -game.summed_feedback
         rolling_back(lambda: learner.follow(source, actions), game)()

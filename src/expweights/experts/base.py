@@ -17,6 +17,7 @@ from ..core.arrays import (
     as_count,
     as_distribution,
     as_floats,
+    as_positive,
     require_within,
 )
 from ..core.domains import Simplex
@@ -187,7 +188,7 @@ class ExpertLearner(Learner):
         >>> learner.best(0.5)
         array([0. , 0.5, 0. , 0.5])
         """
-        if not 0 < fraction <= 1:
+        if as_positive(fraction, "fraction") > 1.0:
             raise InputError(
                 f"fraction must lie in (0, 1], as 0.1 for the best 10%, not {fraction}."
             )

@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core.arrays import Floats, as_floats
+from ..core.arrays import Floats
 from ..core.errors import InputError
 from ..core.kernels import Scalars, copy_state
 from ..core.lanes import Lanes, inside, lanes, maximum, total, where
@@ -17,6 +17,7 @@ from ..core.numerics import exp, log1p
 from ..core.priors.finite import ABSENT
 from ..core.rates import RateGrid
 from ..core.surrogates import ProdSurrogate
+from ..core.vectors import assign
 from .base import ExpertGame, Rivals, UnitLossLearner, as_prior
 from .rate_priors import (
     ChernovVovk,
@@ -86,8 +87,7 @@ class Bernstein(NamedTuple):
                 raised = self.log_integers[j] + lower[j] + math.log1p(0.5 * regret)
                 log_sum = maximum(kept, raised) + log1p(exp(-abs(kept - raised)))
                 merged[j] = log_sum - self.log_integers[t]
-            for j in lanes(t + 1):
-                same[j] = merged[j]
+            assign(same[: t + 1], merged)
 
     def admit(self, seen: Floats) -> None:
         pass
@@ -126,15 +126,12 @@ class IProd(UnitLossLearner):
             super().__init__(Pairs.of(prior, _quadrature_grid(chosen), ProdSurrogate()), prior)
 
     def update(self, feedback: ArrayLike) -> None:
-        self._make_room(1)
+        self.make_room(1)
         super().update(feedback)
 
-    def advance(self, rows: ArrayLike, keep_actions: bool) -> Floats | None:
-        rows = as_floats(rows, self.feedback_name, (None, self.dimension))
-        self._make_room(len(rows))
-        return super().advance(rows, keep_actions)
+    advance = UnitLossLearner.advance  # It makes room too, and so keeps in step with `update`.
 
-    def _make_room(self, more: int) -> None:
+    def make_room(self, more: int) -> None:
         old, needed = self.weigher, self.rounds + more
         if not isinstance(old, Bernstein) or needed <= len(old.integers) - 2:
             return

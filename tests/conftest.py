@@ -3,6 +3,9 @@ from pathlib import Path
 
 import pytest
 
+# The problems are small and the tests fill the cores, so threads would only get in the way.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
 
 @pytest.fixture(scope="session")
 def real_data():

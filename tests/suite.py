@@ -29,6 +29,13 @@ def stream(case, learner, rows):
     return np.array(actions)
 
 
+def read_only_pickle(learner):
+    """Pickle as joblib and Dask may, with arrays that come back read-only."""
+    buffers = []
+    pickled = pickle.dumps(learner, protocol=5, buffer_callback=buffers.append)
+    return pickle.loads(pickled, buffers=[bytes(buffer) for buffer in buffers])
+
+
 class LearnerSuite:
     @pytest.fixture
     def rows(self, case):
@@ -45,7 +52,7 @@ class LearnerSuite:
             if case.bound_is_sure:
                 assert run.regret(u) == streamed.regret(u)
 
-    @pytest.mark.parametrize("clone", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+    @pytest.mark.parametrize("clone", [copy.deepcopy, read_only_pickle])
     def test_resuming_changes_nothing(self, case, rows, clone):
         whole, half = ew.play(case.make(), rows), len(rows) // 2
         learner = case.make()

@@ -1,7 +1,5 @@
 """What every rule must do, awkward input included."""
 
-import pickle
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -16,6 +14,7 @@ from tests.forecast.cases import (
     quantile_table,
     table,
 )
+from tests.suite import read_only_pickle
 
 LEVELS = [0.1, 0.4, 0.5, 0.9]
 
@@ -58,7 +57,7 @@ def test_resuming_with_outcomes_pending_changes_nothing(rule):
     for t, row in enumerate(X):
         streamed.append(live.predict(row, key=t))
         if t % 40 == 5:
-            live = pickle.loads(pickle.dumps(live))
+            live = read_only_pickle(live)
         if t >= 2:
             live.update(y[t - 2], key=t - 2)
     assert_array_equal(streamed, predictions(X, y, rule, delay=2))

@@ -9,6 +9,7 @@ members of a stack share it and it is never saved.
 """
 
 from collections.abc import Callable, Iterator
+from copy import deepcopy
 from typing import Any, ClassVar, Generic, Self, TypeVar, cast
 
 import numpy as np
@@ -147,6 +148,15 @@ def copy_state(source: K, target: K) -> None:
     """Write one kernel's state into another. Where the target is longer, the rest stays."""
     for (_, old), (_, new) in zip(state_of(source), state_of(target), strict=True):
         new[tuple(slice(length) for length in old.shape)] = old
+
+
+def writable(attributes: dict[str, Any], kernel: object) -> dict[str, Any]:
+    """Return an unpickled object's attributes, copied if its kernel came back read-only.
+
+    joblib and Dask may map arrays so, and compiled code would crash on writing to them.
+    """
+    is_writable = all(piece.flags.writeable for _, piece in state_of(kernel))
+    return attributes if is_writable else deepcopy(attributes)
 
 
 def with_own_scratch(kernel: K) -> K:

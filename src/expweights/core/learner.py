@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from .arrays import LARGEST_VALUE, Floats, as_finite, as_floats, require_within
 from .errors import InputError
 from .jit import bind, calls_python, inline
-from .kernels import Scalars, rolling_back
+from .kernels import Scalars, rolling_back, writable
 from .lanes import anywhere, inside, lanes, muladd, total
 from .lessons import Deaf, Listener
 from .vectors import assign
@@ -219,6 +219,9 @@ class Learner:
         return {
             name: part for name, part in vars(self).items() if name not in ("_action", "_stream")
         }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(writable(state, state["game"]))
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} in {self.dimension} dimensions, after {self.rounds} rounds>"

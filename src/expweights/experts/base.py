@@ -158,9 +158,13 @@ class ExpertLearner(Learner):
 
     def __init__(self, weigher: Weigher, prior: Floats) -> None:
         self.weigher, self.prior = weigher, prior
-        self._regrets = np.zeros_like(prior)
-        game = ExpertGame(weigher, prior.copy(), self._regrets, _Roster(), np.empty_like(prior))
-        super().__init__(game, len(prior))
+        regrets, scratch = np.zeros_like(prior), np.empty_like(prior)
+        super().__init__(ExpertGame(weigher, prior.copy(), regrets, _Roster(), scratch), len(prior))
+
+    @property
+    def _game(self) -> ExpertGame:
+        assert isinstance(self.game.kernel, ExpertGame)
+        return self.game.kernel
 
     @property
     def domain(self) -> Simplex:
@@ -170,7 +174,7 @@ class ExpertLearner(Learner):
         return as_distribution(comparator, "the comparator", self.dimension)
 
     def regret(self, comparator: ArrayLike) -> float:
-        return float(self.as_comparator(comparator) @ self._regrets)
+        return float(self.as_comparator(comparator) @ self._game.regrets)
 
     def bound(self, comparator: ArrayLike) -> float:
         rivals = Rivals(self.prior, self.as_comparator(comparator))
@@ -192,7 +196,7 @@ class ExpertLearner(Learner):
             raise InputError(
                 f"fraction must lie in (0, 1], as 0.1 for the best 10%, not {fraction}."
             )
-        ranked = np.argsort(-self._regrets, kind="stable")
+        ranked = np.argsort(-self._game.regrets, kind="stable")
         count = np.searchsorted(np.cumsum(self.prior[ranked]), fraction * (1 - 1e-9)) + 1
         comparator = np.zeros(self.dimension)
         comparator[ranked[:count]] = self.prior[ranked[:count]]

@@ -79,16 +79,22 @@ class Guest:
         return slack if slack >= -1e-9 else math.inf  # A bound that the run has broken is none.
 
 
+class _Exchange(NamedTuple):
+    """Shared by a host and its kernel. joblib keeps a tuple shared, but would copy a bare array."""
+
+    values: Floats
+
+
 class Host:
     """Keeps the guests of one kernel or stack of kernels, and answers its calls."""
 
     def __init__(self, make: MakeLearner) -> None:
         self.make = make
         self.guests: list[Guest] = []
-        self.exchange = np.zeros(0)
+        self.exchange = _Exchange(np.zeros(0))
 
     def weigher(self, experts: int) -> "Hosted":
-        self.exchange = np.zeros(experts)
+        self.exchange = _Exchange(np.zeros(experts))
         return Hosted(np.zeros(experts), _Seat(), Callback(self), self.exchange)
 
     def __call__(self, request: float, number: float) -> float:
@@ -96,7 +102,7 @@ class Host:
             number = len(self.guests)
             self.guests.append(Guest(self.make))
         guest = self.guests[int(number)]
-        (guest.weigh, guest.absorb, guest.admit)[int(request)](self.exchange)
+        (guest.weigh, guest.absorb, guest.admit)[int(request)](self.exchange.values)
         return number
 
 
@@ -108,22 +114,22 @@ class Hosted(NamedTuple):
     regrets: Floats
     seat: _Seat
     host: Callback
-    scratch: Floats  # The host's `exchange`.
+    scratch: _Exchange
 
     def ask(self, request: float) -> None:
         self.seat.guest = call_back(self.host, request, self.seat.guest)
 
     def weigh(self, weights: Floats) -> None:
         self.ask(_WEIGH)
-        assign(weights, self.scratch)
+        assign(weights, self.scratch.values)
 
     def absorb(self, regrets: Floats, factor: float, size: float) -> None:
-        assign(self.scratch, regrets, factor)
+        assign(self.scratch.values, regrets, factor)
         add_multiple(self.regrets, factor, regrets)
         self.ask(_ABSORB)
 
     def admit(self, seen: Floats) -> None:
-        assign(self.scratch, seen)
+        assign(self.scratch.values, seen)
         self.ask(_ADMIT)
 
     def rescale(self, factor: float) -> None:

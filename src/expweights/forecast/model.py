@@ -6,13 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 from copy import copy
 from dataclasses import replace
 from itertools import chain, pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ..core.arrays import Floats, Ints, as_count, require_within
 from ..core.jit import bind, calls_python
-from ..core.kernels import Stack, copy_state, state_of, with_own_scratch
+from ..core.kernels import Stack, copy_state, state_of, with_own_scratch, writable
 from ..experts.base import as_masses
 from .gate import Absurd, take_absurd
 from .loop import ACCEPTED, FIRST_LESSON, FIRST_ROW, STOP_LESSON, STOP_ROW, Group, Table, walk
@@ -60,6 +61,9 @@ class Model:
             self.task, masses / self.prior_unit, prior is not None, pooled, series, horizons
         )
         self.groups = self._fresh_groups(self.setting, groups)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(writable(state, state["groups"]))
 
     @property
     def rule_name(self) -> str:

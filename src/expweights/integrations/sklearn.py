@@ -177,10 +177,6 @@ class _Linear(BaseEstimator):
         slopes, rest = np.split(points, [self.n_features_in_], axis=1)
         return slopes, rest.sum(axis=1)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        # joblib may load arrays read-only, and learners write to theirs.
-        super().__setstate__(deepcopy(state))
-
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True

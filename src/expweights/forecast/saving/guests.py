@@ -55,7 +55,7 @@ def restore_guests(host: Host, saved: list[dict[str, Any]], kernel: object) -> N
             require(np.isin(piece, np.arange(-1, len(saved))).all(), path)
     host.guests = []
     for entry in saved:
-        guest, count, room = Guest(host.make), len(entry["experts"]), len(host.exchange)
+        guest, count, room = Guest(host.make), len(entry["experts"]), len(host.exchange.values)
         guest.experts = shaped(entry["experts"], (count,), np.int64, "a learner's experts")
         require(count <= room and np.isin(guest.experts, np.arange(room)).all(), "an expert")
         guest.action = shaped(entry["action"], (count,), np.float64, "a learner's action")

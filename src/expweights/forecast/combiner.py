@@ -24,7 +24,7 @@ from .refusals import BadValueError, diagnose
 from .rules import DEFAULT_RULE, RuleChoice
 from .saving.streams import load_stream, save_stream
 
-_FLOAT64 = np.dtype(np.float64)
+_FLOAT64, _NUMBERS = np.dtype(np.float64), (float, int)
 
 
 class Combiner:
@@ -111,8 +111,8 @@ class Combiner:
         """
         waiting, desk = self._waiting, self._row_desk
         if waiting is not None and desk is not None:
-            is_meant = waiting == (key, series) and (key is not None or not self._pending)
-            if is_meant and isinstance(outcome, float | int):
+            is_meant = waiting == (key, series) and (key is not None or not self._pending.by_age)
+            if is_meant and isinstance(outcome, _NUMBERS):
                 desk.outcome[0] = outcome
                 if desk.learn() == ACCEPTED:
                     self._waiting = None
@@ -141,7 +141,7 @@ class Combiner:
         if self._waiting is not None:
             self._shelve()
         group, desk = self.group_of.get(series), self._row_desk
-        if group is not None and confidence is None and isinstance(outcome, float | int):
+        if group is not None and confidence is None and isinstance(outcome, _NUMBERS):
             prediction = self._forecast_quickly(forecasts, group)
             if prediction is not None and desk is not None:
                 desk.outcome[0] = outcome
@@ -216,7 +216,8 @@ class Combiner:
             desk.first_row[:] = forecasts
         else:
             return None
-        desk.turn_to(group)
+        if group != desk.group:
+            desk.turn_to(group)
         return desk.prediction[0] if desk.forecast() == ACCEPTED else None
 
     def _shelve(self) -> None:

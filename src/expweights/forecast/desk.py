@@ -37,7 +37,7 @@ class Desk:
         self.first_row = self.table.forecasts[0, 0]
         self.outcome: Any = self.table.outcomes.data
         self.prediction: Any = self.played.predictions[0].data
-        self._groups = self._spans[:, GROUP].data
+        self.group, self._groups = 0, self._spans[:, GROUP].data
 
     def turn_to(self, group: int) -> None:
-        self._groups[0] = self._groups[1] = group
+        self.group = self._groups[0] = self._groups[1] = group

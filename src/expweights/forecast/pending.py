@@ -24,15 +24,15 @@ class Issued:
 class Pending:
     def __init__(self) -> None:
         # Ordered sets, oldest first.
-        self._all: OrderedDict[Issued, None] = OrderedDict()
+        self.by_age: OrderedDict[Issued, None] = OrderedDict()
         self._of_series: dict[Hashable, OrderedDict[Issued, None]] = {}
         self._of_key: dict[Hashable, dict[Hashable, Issued]] = {}
 
     def __len__(self) -> int:
-        return len(self._all)
+        return len(self.by_age)
 
     def __iter__(self) -> Iterator[Issued]:
-        return iter(self._all)
+        return iter(self.by_age)
 
     def require_free(self, key: Hashable, series: Hashable) -> None:
         if series in self._of_key.get(key, ()):
@@ -42,7 +42,7 @@ class Pending:
             )
 
     def add(self, issued: Issued) -> None:
-        self._all[issued] = None
+        self.by_age[issued] = None
         self._of_series.setdefault(issued.series, OrderedDict())[issued] = None
         if issued.key is not None:
             self._of_key.setdefault(issued.key, {})[issued.series] = issued
@@ -51,7 +51,7 @@ class Pending:
         """Return the forecast with this key, or else the oldest. No series means any series."""
         where = "" if series is None else f" in the series {series!r}"
         if key is None:
-            for issued in self._all if series is None else self._of_series.get(series, ()):
+            for issued in self.by_age if series is None else self._of_series.get(series, ()):
                 return issued
             raise InputError(f"No forecast is pending{where}. Call predict before update.")
         keyed = self._of_key.get(key, {})
@@ -64,7 +64,7 @@ class Pending:
         return next(iter(keyed.values()))
 
     def remove(self, issued: Issued) -> None:
-        del self._all[issued], self._of_series[issued.series][issued]
+        del self.by_age[issued], self._of_series[issued.series][issued]
         if issued.key is not None:
             del self._of_key[issued.key][issued.series]
             if not self._of_key[issued.key]:

@@ -43,12 +43,17 @@ def bind(driver: Callable[..., R], *args: Any) -> Callable[[], R]:
     packed = np.array(words, dtype=np.int64)
     bound = partial(entry, packed.ctypes.data)
     vars(bound)["keeps_alive"] = packed, args
-    return partial(reraising, bound) if Callback in classes_in(shape) else bound
+    return partial(reraising, bound) if _has_callback(shape) else bound
 
 
 def calls_python(kernel: object) -> bool:
     """Tell whether a kernel holds a `Callback`, which may raise at any point."""
-    return Callback in classes_in(pack(kernel, []))
+    return _has_callback(pack(kernel, []))
+
+
+@cache
+def _has_callback(shape: Shape) -> bool:
+    return Callback in classes_in(shape)
 
 
 @contextmanager

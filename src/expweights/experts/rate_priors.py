@@ -59,13 +59,17 @@ def peak(regret: Lanes, variance: Lanes) -> Lanes:
 
 
 @inline
-def improper_integral(regret: Lanes, variance: Lanes, shift: float) -> Lanes:
+def _inverse_width(variance: Lanes) -> Lanes:
+    return 0.5 / sqrt(maximum(variance, 1e-200))
+
+
+@inline
+def _improper_integral(regret: Lanes, variance: Lanes, inverse: Lanes, shift: float) -> Lanes:
     """Return J(R, V)/exp(shift), where J is the integral of exp(ηR - η²V) over η in [0, ½].
 
     With q = 2√V, a = -R/q and b = (V - R)/q it is (√π/q)·exp(a²)·(erfc(a) - erfc(b)), written here
-    in erfcx of non-negative numbers so that nothing overflows or cancels.
+    in erfcx of non-negative numbers so that nothing overflows or cancels. `inverse` is 1/q.
     """
-    inverse = 0.5 / sqrt(maximum(variance, 1e-200))
     a, b = -regret * inverse, (variance - regret) * inverse
     at_zero = erfcx(abs(a)) * (exp(-shift) if shift else 1.0)
     at_half = erfcx(abs(b)) * exp(0.5 * regret - 0.25 * variance - shift)
@@ -87,7 +91,8 @@ def log_improper_integral(regret: float, variance: float) -> float:
     """Return ln J(R, V) for any R and V ≥ 0."""
     with np.errstate(all="ignore"):
         shift = float(peak(regret, variance))
-        return shift + math.log(improper_integral(np.float64(regret), variance, shift))
+        inverse = _inverse_width(variance)
+        return shift + math.log(_improper_integral(np.float64(regret), variance, inverse, shift))
 
 
 def _edges(lowest: float) -> tuple[Floats, Floats]:
@@ -99,8 +104,13 @@ class Improper(NamedTuple):
     """The density 1/η. It has no finite mass, yet pays only ln ln T for the choice of rate."""
 
     def integrate(self, regrets: Floats, variances: Floats, out: Floats, shift: float) -> None:
+        # Over many experts the slow root and division go first, or all else queues behind them.
+        is_long = out.size > 32
+        for k in lanes(out.size if is_long else 0):
+            out[k] = _inverse_width(variances[k])
         for k in lanes(out.size):
-            out[k] = improper_integral(regrets[k], variances[k], shift)
+            inverse = out[k] if is_long else _inverse_width(variances[k])
+            out[k] = _improper_integral(regrets[k], variances[k], inverse, shift)
 
     def bound(self, variance: Floats, divergence: Floats, log_span: Floats) -> Floats:
         price = divergence + np.log(0.5 + log_span)

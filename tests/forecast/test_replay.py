@@ -219,3 +219,9 @@ ROWS, OUTCOMES = np.array([[0.2, 0.4], [0.5, 0.7]]), np.array([1.0, 0.0])
 def test_bad_input_is_refused_by_name(options, message):
     with pytest.raises(ew.InputError, match=message):
         ew.replay(**{"X": ROWS, "y": OUTCOMES, "rule": "squint"} | options)
+
+
+@pytest.mark.parametrize("name", ["opera_load", "epf_de", "solar_flares_c1_prob", "trump_approval"])
+def test_squint_beats_the_plain_mean_on_real_tables(name, real_data):
+    result = ew.combine(real_data / "point" / f"{name}.csv", rule="squint", delay=0)
+    assert result.summary["verdict"]["relative_to_mean"] < 1

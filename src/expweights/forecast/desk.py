@@ -25,7 +25,7 @@ class Desk:
             confidence=np.empty((rows, forecasters if has_confidence else 0)),
         )
         self.table, self.played = Table.of(rounds, np.arange(rows)), model.blank(rows)
-        self._model, self._spans = model, np.array([[0, 0, rows, 0, 0], [0, rows, rows, 0, rows]])
+        self._spans = np.array([[0, 0, rows, 0, 0], [0, rows, rows, 0, rows]])
         self.forecast, self.learn = (
             bind(walk, model.groups, model.task, self.table, self.played, span)
             for span in (self._spans[:1], self._spans[1:])

@@ -88,6 +88,7 @@ def expweights() -> None:
 
 @app.command()
 def combine(
+    context: typer.Context,
     files: Files,
     out: Out = None,
     rule: Rule = None,
@@ -145,29 +146,7 @@ def combine(
         if out is not None:
             write_table(forecasts, out)
 
-    result = combining.combine(
-        files,
-        rule=rule,
-        loss=loss,
-        name=name,
-        target=target,
-        time=time,
-        id=_joined(id),
-        models=_joined(models),
-        exclude=_joined(exclude),
-        truth=truth,
-        delay=delay,
-        issued=issued,
-        issued_at=issued_at,
-        known=known,
-        by=_joined(by),
-        pool=pool,
-        decimal=decimal,
-        day_first=day_first,
-        state=state,
-        deliver=deliver,
-        progress=True,
-    )
+    result = combining.combine(files, deliver=deliver, progress=True, **_keywords(context))
     print(summary(result), file=sys.stderr if out == Path("-") else sys.stdout)
 
 
@@ -196,18 +175,17 @@ def compare(
     """Rank every rule on a table, and test each against the plain mean."""
     from . import combining
 
-    options: dict[str, Any] = {
-        name: _joined(list(value)) if isinstance(value, list | tuple) else value
-        for name, value in context.params.items()
-        if name not in ("files", "as_json")
-    }
-    comparison = combining.compare(files, progress=True, **options)
+    comparison = combining.compare(files, progress=True, **_keywords(context))
     print(json.dumps(comparison.summary, indent=2) if as_json else comparison)
 
 
-def _joined(repeated: list[str] | None) -> str | None:
-    """An option that takes names may be repeated, too."""
-    return ",".join(repeated) if repeated else None
+def _keywords(context: typer.Context) -> dict[str, Any]:
+    """Return the options that the library takes under the same names, with repeated ones joined."""
+    return {
+        name: (",".join(value) or None) if isinstance(value, list | tuple) else value
+        for name, value in context.params.items()
+        if name not in ("files", "out", "as_json", "report", "apply")
+    }
 
 
 def _refuse_to_overwrite(out: Path, inputs: list[Path | None], holds_first: bool) -> None:

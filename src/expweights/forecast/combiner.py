@@ -100,7 +100,7 @@ class Combiner:
             if prediction is not None:
                 self._waiting = key, series
                 return prediction
-        issued = self._issue(forecasts, key, series, confidence)
+        issued = self._issue(self._read(forecasts), key, series, confidence)
         self._pending.add(issued)
         return self._shaped(issued)
 
@@ -130,7 +130,7 @@ class Combiner:
         prediction = self._forecast_quickly(forecasts, group) if confidence is None else None
         if prediction is not None:
             return prediction
-        arrival = read_arrival(forecasts, self.levels or self.classes)
+        arrival = self._read(forecasts)
         owner = deepcopy(self) if self._newcomers(arrival) else self
         return owner._shaped(owner._forecast(arrival, None, series, confidence))
 
@@ -147,9 +147,9 @@ class Combiner:
                 desk.outcome[0] = outcome
                 if desk.learn() == ACCEPTED:
                     return prediction
-        rows = len(read_arrival(forecasts, self.levels or self.classes).values)
-        outcomes = self._outcomes(outcome, rows)
-        issued = self._issue(forecasts, None, series, confidence)
+        arrival = self._read(forecasts)
+        outcomes = self._outcomes(outcome, len(arrival.values))
+        issued = self._issue(arrival, None, series, confidence)
         self._learn(issued, outcomes)
         return self._shaped(issued)
 
@@ -228,8 +228,10 @@ class Combiner:
         self._pending.add(_taken_from(self._row_desk, key, series, is_block=False))
         self._waiting = None
 
-    def _issue(self, forecasts: Any, key: Hashable, series: Hashable, confidence: Any) -> Issued:
-        arrival = read_arrival(forecasts, self.levels or self.classes)
+    def _read(self, forecasts: Any) -> Arrival:
+        return read_arrival(forecasts, self.levels or self.classes)
+
+    def _issue(self, arrival: Arrival, key: Hashable, series: Hashable, confidence: Any) -> Issued:
         issued = self._forecast(arrival, key, series, confidence)
         if series not in self.group_of:
             self.group_of[series] = len(self.group_of)

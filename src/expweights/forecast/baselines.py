@@ -8,6 +8,7 @@ import numpy as np
 from ..core.arrays import Floats
 from ..core.jit import inline
 from ..core.lanes import Lanes, lanes, largest, maximum, minimum, smallest, total, where
+from ..core.vectors import assign, fill
 from ..experts.base import Rivals
 from .losses import Loss
 from .rule import Lesson, Row
@@ -19,8 +20,7 @@ class PriorWeigher(NamedTuple):
     prior: Floats
 
     def weigh(self, weights: Floats) -> None:
-        for k in lanes(weights.size):
-            weights[k] = self.prior[k]
+        assign(weights, self.prior)
 
     def absorb(self, regrets: Floats, factor: float, size: float) -> None:
         pass
@@ -89,8 +89,7 @@ def middle_values(weights: Floats, row: Row, output: int) -> tuple[float, float]
 @inline
 def median_shares(weights: Floats, row: Row, output: int, shares: Floats) -> None:
     """Write the shares behind the median. Forecasters who tie for the middle split it."""
-    for k in lanes(shares.size):
-        shares[k] = 0.0
+    fill(shares, 0.0)
     for middle in middle_values(weights, row, output):
         tied: Lanes = 0.0
         for k in lanes(shares.size):

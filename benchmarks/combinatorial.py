@@ -1,4 +1,4 @@
-"""Speed and regret of the combinatorial learners, and the pictures of docs/combinatorial.md.
+"""Speed and regret of the combinatorial learners, and the pictures of docs/games.md.
 
     python benchmarks/combinatorial.py [rounds] [cvxpy] [growth] [regret] [streets]
 
@@ -202,7 +202,7 @@ def regret(horizon=20_000):
 
 
 def street_map():
-    """Draw the routing example of docs/combinatorial.md."""
+    """Draw the routing example of docs/games.md."""
     import matplotlib.pyplot as plt
 
     city, rng = streets(8), np.random.default_rng(0)

@@ -1,6 +1,6 @@
 """Sharpness, coverage and speed of intervals: `python -m benchmarks.intervals [--speed]`.
 
-EXPWEIGHTS_DATA names the folder of tables. The output is the tables of docs/intervals.md. MAPIE is
+EXPWEIGHTS_DATA names the folder of tables. The output is in docs/accuracy.md and speed.md. MAPIE is
 timed if it is installed.
 """
 

@@ -28,7 +28,9 @@ INTERNAL = re.compile(
 INTRODUCTION = """# API reference
 
 Every name here is an attribute of `expweights`. `help(ew.NAME)` gives its full text, with an example.
-The adapters are in [Integrations](integrations.md). `python docs/make_api.py` writes this page.
+A class also has the members of its base class, such as `Learner`, `Domain` or `Concepts`.
+The adapters are in [Daily runs and services](service.md#scikit-learn).
+`python docs/make_api.py` writes this page.
 """
 
 
@@ -46,8 +48,10 @@ def gist(subject: object) -> str:
 
 
 def members(cls: type, listed: set[tuple[type, str]]) -> Iterator[str]:
-    """Yield a line for each documented member, under the first class that has it."""
+    """Yield a line for each documented member, under its own class or else the first to inherit it."""
     for owner in (base for base in cls.__mro__ if base.__module__.startswith("expweights")):
+        if owner is not cls and owner.__name__ in ew.__all__:
+            break
         for name, member in vars(owner).items():
             if INTERNAL.fullmatch(name) or (owner, name) in listed:
                 continue
@@ -55,7 +59,7 @@ def members(cls: type, listed: set[tuple[type, str]]) -> Iterator[str]:
             is_property = isinstance(member, property | cached_property)
             if (is_property or inspect.isroutine(member)) and member.__doc__:
                 shown = name if is_property else call(name, getattr(owner, name))
-                yield f"- `.{shown}`: {gist(getattr(owner, name))}"
+                yield f"  - `.{shown}`: {gist(getattr(owner, name))}"
 
 
 def page() -> str:
@@ -66,9 +70,10 @@ def page() -> str:
         for name in [name for name in left if getattr(ew, name).__module__.startswith(prefixes)]:
             left.remove(name)
             subject = getattr(ew, name)
-            lines.append(f"**`{call(name, subject)}`**\\\n{gist(subject)}\n")
-            if inspect.isclass(subject) and (entries := list(members(subject, listed))):
-                lines.append("\n".join(entries) + "\n")
+            lines.append(f"- **`{call(name, subject)}`**: {gist(subject)}")
+            if inspect.isclass(subject):
+                lines.extend(members(subject, listed))
+        lines.append("")
     assert not left, f"no section for {left}"
     return "\n".join(lines)
 

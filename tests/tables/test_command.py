@@ -207,7 +207,7 @@ def test_only_long_work_shows_progress(monkeypatch, capsys):
 
 
 def test_the_reference_lists_every_option(command):
-    reference = (Path(__file__).parents[2] / "docs" / "command.md").read_text(encoding="utf-8")
+    reference = (Path(__file__).parents[2] / "docs" / "tables.md").read_text(encoding="utf-8")
     options = set(
         re.findall(r"--[a-z-]+", command("--help")[1] + command("--help", "state drop")[1])
     ) - {"--help"}

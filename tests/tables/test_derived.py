@@ -9,6 +9,7 @@ from tests.tables.support import combine, refusal
 Y, A, B = map(pl.col, "yab")
 NOISE, ROW = pl.col("noise"), pl.int_range(pl.len())
 MEAN = (A + B) / 2
+WEIGHTED = 0.5 * Y + 0.3 * Y.shift() + 0.2 * Y.shift(2)
 DERIVED = {
     "log error": (Y / A).log(),
     "error of the mean": Y - MEAN,
@@ -27,17 +28,34 @@ DERIVED = {
     "average of 28": Y.rolling_mean(28),
     "centred average": Y.rolling_mean(7, center=True),
     "smoothed": Y.ewm_mean(alpha=0.3, adjust=False),
+    "with tax": (1.2 * Y).round(2),
+    "in single precision": (1.0873 * Y).cast(pl.Float32),
+    "in hundreds": (1500 * Y / 100).round() * 100,
+    "thousands": (Y / 1000).round(4),
+    "fahrenheit": (1.8 * Y + 32).round(1),
+    "kelvin": Y + 273.15,
+    "at a yearly rate": (Y * (1.1 + ROW // 24 % 5 / 20)).round(2),
+    "at each series' price": Y * NOISE.first(),
+    "weighted average": WEIGHTED.round(2),
+    "weighted average of 12": sum((12 - lag) * Y.shift(lag) for lag in range(12)) / 78,
+    "centred weighted average": (Y.shift(-1) + 2 * Y + Y.shift()) / 4,
+    "median of 3": Y.rolling_median(3),
+    "median of 12": Y.rolling_median(12).round(1),
+    "centred median": Y.rolling_median(5, center=True),
+    "highest of 4": Y.rolling_max(4),
 }
 HONEST = {
     "exact": Y,
     "whole": Y.round(),
     "clipped": Y.clip(Y.quantile(0.3)),
     "nearly right": Y + NOISE / 1000,
-    "biased": Y + 500,
-    "drifting": Y + ROW / 100,
-    "thousands": (Y / 1000).round(4),
-    "thousandths": (Y + NOISE / 100) * 1000,
-    "fahrenheit": 1.8 * Y + 32,
+    "biased": Y + 500 + NOISE / 10,
+    "thousandths": (Y + NOISE / 30) * 1000,
+    "naive with growth": (1.02 * Y.shift()).round(2),
+    "weighted average": WEIGHTED.shift().round(2),
+    "median": Y.shift().rolling_median(3),
+    "whole median": Y.shift().rolling_median(4).round(),
+    "record": Y.shift().cum_max(),
     "log of a forecast": A.abs().log1p(),
     "constant": pl.lit(100.0),
     "sparse": pl.when(ROW % 9 == 0).then(A),
@@ -85,6 +103,30 @@ def test_a_derived_column_is_refused_in_any_order_of_rows(name):
 def test_a_derived_column_is_found_in_a_large_table(count):
     table = series(size=30_000).with_columns(unique_id=ROW % count).drop("noise")
     assert "'x' is computed" in refusal(table.with_columns(x=Y.rolling_mean(3).over("unique_id")))
+
+
+@pytest.mark.parametrize("kind", ["walk", "noise", "smooth", "growth", "season"])
+def test_a_year_of_months_shows_the_outcome_in_another_unit(kind):
+    table = series(kind, 12).drop("noise").with_columns(Y.round(2))
+    message = refusal(table.with_columns(x=(1.19 * Y).round(2)))
+    assert "'x' is computed from the outcome in another unit." in message
+
+
+def test_the_outcome_may_have_been_rounded_after_it_was_converted():
+    table = series().drop("noise").with_columns(Y.round(1), x=(1000 * Y).round())
+    assert "'x' is computed from the outcome in another unit." in refusal(table)
+
+
+@pytest.mark.parametrize("formula", [1.2 * Y, WEIGHTED, Y.rolling_median(3)])
+def test_a_derived_column_is_found_among_small_counts(formula):
+    table = series("counts").drop("noise").with_columns(x=formula)
+    assert "'x' is computed" in refusal(table, zeros="real")
+
+
+def test_a_derived_column_is_found_among_many_forecasters_of_its_accuracy():
+    table, rng = series().drop("noise"), np.random.default_rng(0)
+    crowd = {f"f{at}": A + at / 50 * pl.Series(rng.normal(size=200)) for at in range(300)}
+    assert "'x' is computed" in refusal(table.with_columns(**crowd, x=1.02 * Y))
 
 
 @pytest.mark.parametrize("kind", ["walk", "noise", "smooth", "growth", "wave", "season", "counts"])

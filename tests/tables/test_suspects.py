@@ -82,8 +82,8 @@ def test_errors_are_found_in_any_layout_and_against_a_forecast_that_is_left_out(
 def test_odd_forecasters_are_forecasters(level, seed):
     odd = {
         "exact": Y,
-        "biased": Y + level / 10,
-        "doubled": 2 * Y,
+        "biased": F + level / 10,
+        "doubled": 2 * F,
         "copy": F,
         "zero": pl.lit(0),
         "flat": pl.lit(level),

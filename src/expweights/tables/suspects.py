@@ -15,7 +15,7 @@ import polars as pl
 from ..core.arrays import Floats, Ints
 from ..core.errors import InputError
 from ..forecast.replay import replay
-from .derived import History, derived_columns
+from .derived import History, derived_columns, rounding_units
 from .keys import Keys
 from .layout import ForecastTable, Layout
 from .options import COMBINED, HUB_MODEL
@@ -81,9 +81,7 @@ def refuse_non_forecasts(
         formulas, answers = _formulas(sample), (~np.isnan(sample.values)).sum(axis=1)
         # A forecaster who is exactly right, or seldom answers, is no measure of the others.
         is_measure = (errors > 0) & (answers >= min(10, answers.max(initial=0)))
-        # An average that includes the outcome may be among the closest to it.
-        suspects = worst[:MOST_SUSPECTS] + worst[MOST_SUSPECTS:][-MOST_SUSPECTS:]
-        derived = derived_columns(history, sample.names, ordered, errors, suspects)
+        derived = derived_columns(history, sample.names, ordered, errors, worst)
         found = {name: f"is computed from {source}" for name, source in derived.items()}
         for at in worst[:MOST_SUSPECTS]:
             best = np.delete(errors, at).min(initial=np.inf, where=np.delete(is_measure, at))
@@ -231,9 +229,7 @@ def _fits_as_well(column: Floats, size: Floats, y: Floats, rows: np.ndarray) -> 
 
 def _rounding_unit(values: Floats) -> float:
     """The largest of 1, 0.1, 0.01, ... that all the values are multiples of, or 0."""
-    scaled = values * 10.0 ** np.arange(9)[:, None]
-    is_whole = (abs(scaled - np.rint(scaled)) <= 1e-13 * abs(scaled)).all(axis=1)
-    return float(10.0 ** -is_whole.argmax()) if is_whole.any() else 0.0
+    return min(float(rounding_units(values[None])[0]), 1.0)
 
 
 def _shadows_outcome(sample: _Sample, at: int) -> bool:

@@ -1,6 +1,6 @@
 import numpy as np
 import polars as pl
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 from expweights.cli import app
 

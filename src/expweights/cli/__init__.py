@@ -4,42 +4,17 @@ import atexit
 import gc
 import sys
 import warnings
-from typing import Annotated
 
-import typer
+import click
 
 from .. import __version__
 from ..core.errors import ConvergenceError, InputError
 from . import state, tables
 
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
-state_app = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
-for command in (tables.combine, tables.compare):
-    app.command()(command)
-for action in (state.show, state.undo, state.drop):
-    state_app.command()(action)
-app.add_typer(state_app, name="state", help="Look at a saved state, or take things out of it.")
 
-
-def _print_version(is_requested: bool) -> None:
-    if is_requested:
-        print(f"expweights {__version__}")
-        raise typer.Exit
-
-
-Version = Annotated[
-    bool,
-    typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
-]
-
-
-@app.callback()
-def expweights(version: Version = False) -> None:
+@click.group(commands=[tables.combine, tables.compare, state.state])
+@click.version_option(__version__, message="expweights %(version)s", help="Show the version.")
+def app() -> None:
     """Combine several forecasts into a better one, with no tuning and no look-ahead."""
 
 

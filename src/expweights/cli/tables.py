@@ -2,47 +2,64 @@
 
 import json
 import sys
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import typer
+import click
 
 from ..core.errors import InputError
-from . import options
+from .options import FILES, FILES_HELP, JSON, LOSS, PATH, TABLE, names, option, sources_of
 
 if TYPE_CHECKING:
     from ..pipeline import Result
     from ..tables.options import Options
     from ..tables.table import Table
 
+COMBINE_OPTIONS = [
+    option("--out", "FILE", "Write the forecasts: .csv, .tsv, .parquet, .xlsx or -.", type=PATH),
+    option("--rule", "NAME", "auto (the default), squint, mlpol, boa, mean, median, ..."),
+    LOSS,
+    option("--name", "NAME", "The name of the combined forecast."),
+    names("--intervals", "PERCENTS", "Add intervals, like 80,95."),
+    names("--quantiles", "LEVELS", "Add quantiles, like 0.1,0.5,0.9."),
+    option("--bounds", "LOW,HIGH", "Keep all forecasts within these; one may be empty."),
+    JSON,
+    option("--report", "FILE.html", "Write a page with the verdict and charts.", type=PATH),
+    option(
+        "--apply",
+        "[NAME=]FILE",
+        "Then combine these new forecasts for --out. May be repeated.",
+        type=PATH,
+        multiple=True,
+    ),
+    option("--state", "FILE", "Go on from this file, if it exists, and save to it.", type=PATH),
+    option("--log-length", "N", "The state can correct each series' last N issues.", type=int),
+    option("--weights", "FILE", "Write the weights of each forecast in --out.", type=PATH),
+    option("--submission", "DIR", "Write a hub's latest round, as the hub wants it.", type=PATH),
+]
+COMPARE_OPTIONS = [names("--rules", "NAMES", "Compare only these rules."), LOSS, JSON]
 
-@options.with_table_options
+
+@click.command(params=[FILES, *COMBINE_OPTIONS, *TABLE], epilog=FILES_HELP)
 def combine(
-    context: typer.Context,
-    files: options.Files,
-    out: options.Out = None,
-    rule: options.Rule = None,
-    loss: options.Loss = None,
-    name: options.Name = None,
-    intervals: options.Intervals = None,
-    quantiles: options.Quantiles = None,
-    bounds: options.Bounds = None,
-    as_json: options.Json = False,
-    report: options.Report = None,
-    apply: options.Apply = None,
-    state: options.State = None,
-    log_length: options.LogLength = None,
-    weights: options.Weights = None,
-    submission: options.Submission = None,
-    **table_options: Any,
+    files: Sequence[Path],
+    apply: Sequence[Path],
+    out: Path | None,
+    weights: Path | None,
+    report: Path | None,
+    submission: Path | None,
+    state: Path | None,
+    as_json: bool,
+    **keywords: Any,
 ) -> None:
     """Combine the forecasts in a table, and say whether it helped."""
     from .. import pipeline
     from ..tables.writing import check_destination, check_place, write_table
 
-    given = options.sources_of(files)
-    future = options.sources_of(apply) if apply else None
+    given = sources_of(files)
+    future = sources_of(apply) if apply else None
     if future is not None and out is None:
         out = Path("-")
     for destination in filter(None, (out, weights)):
@@ -68,7 +85,7 @@ def combine(
                 lambda: _earlier_output(out, result.layout.options)
             )
         summary(result)  # A failure in the summary must come before any file is written.
-        sources = [*_paths(future or []), *_paths(given), table_options["truth"]]
+        sources = [*_paths(future or []), *_paths(given), keywords["truth"]]
         if out is not None:
             is_alone = (future or given) == sources[:1]
             holds_first = is_alone and _is_same(out, sources[0]) and _holds(result, out)
@@ -84,26 +101,18 @@ def combine(
         if out is not None:
             write_table(forecasts, out)
 
-    keywords = options.keywords_of(context)
-    result = pipeline.combine(given, apply=future, deliver=deliver, progress=True, **keywords)
+    result = pipeline.combine(
+        given, apply=future, state=state, deliver=deliver, progress=True, **keywords
+    )
     print(summary(result), file=sys.stderr if Path("-") in (out, weights) else sys.stdout)
 
 
-@options.with_table_options
-def compare(
-    context: typer.Context,
-    files: options.Files,
-    rules: options.Rules = None,
-    loss: options.Loss = None,
-    as_json: options.Json = False,
-    **table_options: Any,
-) -> None:
+@click.command(params=[FILES, *COMPARE_OPTIONS, *TABLE], epilog=FILES_HELP)
+def compare(files: Sequence[Path], as_json: bool, **keywords: Any) -> None:
     """Rank every rule on a table, and test each against the plain mean."""
     from .. import pipeline
 
-    comparison = pipeline.compare(
-        options.sources_of(files), progress=True, **options.keywords_of(context)
-    )
+    comparison = pipeline.compare(sources_of(files), progress=True, **keywords)
     print(json.dumps(comparison.summary, indent=2) if as_json else comparison)
 
 

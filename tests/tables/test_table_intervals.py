@@ -87,6 +87,23 @@ def test_a_pool_learns_each_horizon_and_applies_it():
     assert_frame_equal(shuffled.forecasts.sort(KEYS), result.forecasts.sort(KEYS), rel_tol=1e-9)
 
 
+def test_a_horizon_without_errors_is_no_narrower_than_those_before_it():
+    """As text, the horizons 10 to 12 come right after 1."""
+    found = ew.combine(windows(30, 10, range(1, 13)), pool=True, **ASKED).forecasts.filter(cutoff=9)
+    widths = (found["combined-hi-80"] - found["combined-lo-80"]).to_numpy().reshape(-1, 12).mean(0)
+    assert widths[9:].min() > widths[:7].max() > 2 * widths[0]
+
+
+def test_horizons_that_join_later_change_no_earlier_interval(tmp_path):
+    table, state = windows(2, 24, range(1, 12)), tmp_path / "s"
+    table = table.filter(pl.col("ds") - pl.col("cutoff") <= (pl.col("cutoff") - 8).clip(1))
+    expected = ew.combine(table, pool=True, **ASKED).forecasts
+    for first, last in ((0, 8), (9, 16), (17, 23)):
+        is_new = pl.col("cutoff").is_between(first, last)
+        found = ew.combine(table.filter(is_new), pool=True, state=state, log_length=2, **ASKED)
+        assert_frame_equal(found.forecasts, expected.filter(is_new), rel_tol=1e-9)
+
+
 def test_long_tables_get_rows():
     expected = ew.combine(wide(), **ASKED).forecasts
     long = wide().unpivot(index=["time", "y"], variable_name="model")

@@ -43,6 +43,9 @@ _SCALE_PRIOR = np.pad([0.0, 0.2, 0.3, 0.25, 0.2, 0.1, 0.2, 0.0, 0.0, 0.05], (0, 
 _SCALE_PRIOR_ROWS = np.array([200.0, *[30.0] * (WIDTH - 1)])
 _LOCATION_PRIOR_ROWS = 100.0
 
+HORIZON_PRIOR_ROWS, UNSEEN_HORIZON = 5.0, 1.2
+"""A horizon without errors lies beyond the others, so its factor is their largest times this."""
+
 
 class _Track(Scalars):
     """Fading means for one series at one horizon."""
@@ -77,8 +80,8 @@ class _Horizon(Scalars):
     """The sum, over a pool, of this horizon's errors in units of their series' size."""
 
     rows: float = 0.0
-    ratios: float = 0.0
-    factor: float = 1.0  # Their mean, shrunk to the factor of the horizon before.
+    ratios: float = 0.0  # With the prior's share, which is fixed when the first error comes.
+    factor: float = 1.0  # Their mean.
 
 
 class _Scratch(NamedTuple):
@@ -161,7 +164,7 @@ class ErrorScale(NamedTuple):
             error = memo[LOCATION] + min(max(error - memo[LOCATION], -2.0 * scale), 2.0 * scale)
             self._regress(error, size, memo, weight * memo[MATURITY])
             size = min(size, 30.0 * max(scale, memo[BASE]))
-        if memo[SERIES_SIZE] > 0.0 and len(self.horizons) > 1:
+        if memo[SERIES_SIZE] > 0.0:
             horizon.rows += 1.0
             horizon.ratios += min(size / memo[SERIES_SIZE], 5.0)
         totals.rows = LASTING * totals.rows + 1.0
@@ -184,10 +187,20 @@ class ErrorScale(NamedTuple):
         track.last_point, totals.last_outcome = point, outcome
 
     def find_horizon_factors(self) -> None:
-        factor = 1.0
+        """Horizons are indexed by label or by arrival, so nothing here depends on their order."""
+        seen, largest = 0, 0.0
         for at in range(len(self.horizons)):
             horizon = self.horizons[at]
-            horizon.factor = factor = (horizon.ratios + 5.0 * factor) / (horizon.rows + 5.0)
+            if horizon.rows > 0.0:
+                horizon.factor = horizon.ratios / (horizon.rows + HORIZON_PRIOR_ROWS)
+                seen, largest = seen + 1, max(largest, horizon.factor)
+        for at in range(len(self.horizons)):
+            horizon = self.horizons[at]
+            if horizon.rows == 0.0:
+                horizon.ratios = HORIZON_PRIOR_ROWS * (largest if seen else 1.0)
+                horizon.factor = UNSEEN_HORIZON * largest if seen else 1.0
+            elif seen == 1:  # The series' size is then this horizon's own.
+                horizon.factor = 1.0
 
     def commit(self) -> None:
         if self.scale.forget(RETENTION):

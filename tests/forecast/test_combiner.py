@@ -316,3 +316,29 @@ def test_threads_that_retry_one_key_make_one_forecast(threads):
 
     assert len(set(np.ravel(list(threads.map(work, range(4)))))) == 1
     assert [call.key for call in live.pending] == list(range(200))
+
+
+def test_a_class_may_be_missing_in_any_of_pandas_ways():
+    X = np.full((3, 2, 2), 0.5)
+    for missing in (pd.NA, None, np.float32("nan")):
+        run = ew.replay(X, pd.Series(["H", missing, "A"], dtype=object), "mean", classes="HA")
+        assert run.model.outcomes_learned() == [2]
+    live = ew.Combiner("mean", classes=["H", "A"])
+    live.predict(X[0])
+    for outcome in ("nan", {"H": 1}):
+        with pytest.raises(ew.InputError, match="none of the classes"):
+            live.update(outcome)
+
+
+def test_each_series_has_its_own_regret_bound_and_coverage():
+    rng = np.random.default_rng(0)
+    both, alone = (ew.Combiner("squint", intervals=80) for _ in range(2))
+    for row in rng.normal(size=(30, 3)):
+        both.learn(5 * row[:2], row[2], series="other")
+        for live in (both, alone):
+            live.learn(row[:2], row[2], series="ours")
+    for read in (ew.Combiner.regret, ew.Combiner.bound):
+        assert read(both, 1, "ours") == pytest.approx(read(alone, 1, "ours"))
+        assert read(both, 1, "ours") != pytest.approx(read(both, 1, "other"))
+    assert both.bound(1, "ours") == both.model.bound()[1, 1]
+    assert both.coverage("ours") == alone.coverage("ours") != both.coverage("other")

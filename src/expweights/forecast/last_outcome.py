@@ -51,10 +51,10 @@ def _walk(
         for turn in range(starts[group], stop):
             row = by_issue[turn] if len(by_issue) else turn
             while place < stop and known[by_known[place]] <= issued[row]:
-                news = by_known[place]
-                before = latest[series[news]]
-                is_later = before == NO_ROW or times[news] >= times[before]
-                if is_later and outcomes[news] == outcomes[news]:
-                    latest[series[news]] = news
+                learned = by_known[place]
+                before = latest[series[learned]]
+                is_later = before == NO_ROW or times[learned] >= times[before]
+                if is_later and outcomes[learned] == outcomes[learned]:
+                    latest[series[learned]] = learned
                 place += 1
             found[row] = latest[series[row]]

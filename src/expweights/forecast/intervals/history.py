@@ -36,21 +36,21 @@ class ErrorHistory:
         wanted = np.clip(levels, LEAST_TAIL, 1 - LEAST_TAIL)
         percents = {round(200 * abs(level - 0.5), 8) for level in wanted.tolist()}
         asked = Levels(tuple(sorted(percents - {0.0})), (0.5,))
-        around = IntervalModel.beside(model, asked)
-        around.grow(horizons=len(learned))
+        intervals = IntervalModel.beside(model, asked)
+        intervals.grow(horizons=len(learned))
         starts = np.array([0, len(past)])
         events = past[:, None, :2], past[:, 2], past[:, 4]
-        around.run(Rounds.of(*events, group_starts=starts, horizon=horizons))
+        intervals.run(Rounds.of(*events, group_starts=starts, horizon=horizons))
         nearest = np.maximum(np.searchsorted(learned, steps, side="right") - 1, 0)
         future = Rounds.of(_reduced(forecasts, points), points, horizon=nearest)
         widening = np.sqrt(np.maximum(steps / (learned[nearest] if len(learned) else 1.0), 1.0))
         future.forecasts[:, 0, SPREAD] /= widening  # Or the wider spread would count twice.
         outputs = np.abs(np.subtract.outer(wanted, asked.rising)).argmin(axis=1)
-        values = around.forecast(future).predictions[:, outputs]
+        values = intervals.forecast(future).predictions[:, outputs]
         values += (widening - 1.0)[:, None] * (values - points[:, None])
         is_positive = (points >= 0) & (past[:, 2] >= 0).all()
         values = np.where(is_positive[:, None], np.maximum(values, 0.0), values)
-        return values if around.bounds is None else around.bounds.clip(values)
+        return values if intervals.bounds is None else intervals.bounds.clip(values)
 
 
 def _reduced(forecasts: Floats, points: Floats) -> Floats:

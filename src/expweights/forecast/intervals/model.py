@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from ...core.arrays import Ints, as_count
 from ...core.errors import InputError
-from ...core.kernels import Stack, copy_state, state_of
+from ...core.kernels import Stack, copy_state, map_state, state_of
 from ..bounds import Bounds
 from ..loop import Group
 from ..losses import Task, as_task
@@ -75,12 +75,8 @@ class IntervalModel(Model):
         bounds, setting = points.bounds, points.setting
         if points.task.probabilities:
             bounds = Bounds(*np.clip(bounds or (0.0, 1.0), 0.0, 1.0).tolist())
-        room = {
-            "groups": len(points.groups),
-            "series": setting.series,
-            "horizons": setting.horizons,
-        }
-        return cls(levels, bounds, pooled=setting.pooled, **room)
+        room = {"series": setting.series, "horizons": setting.horizons}
+        return cls(levels, bounds, groups=len(points.groups), pooled=setting.pooled, **room)
 
     def with_levels(self, levels: Levels) -> Self:
         """Return a model for other levels that knows as much of the errors. Its ledger is new."""
@@ -88,10 +84,9 @@ class IntervalModel(Model):
         old, new = self.kernel, other.kernel
         copy_state((old.errors, old.ranges, old.positives), (new.errors, new.ranges, new.positives))
         copy_state((old.shape.counts, old.shape.totals), (new.shape.counts, new.shape.totals))
+        rising = np.array(levels.rising)
         for group in range(len(other.groups)):
-            cast(IntervalRule, other.groups[group].rule).shape.read_quantiles(
-                np.array(levels.rising)
-            )
+            cast(IntervalRule, other.groups[group].rule).shape.read_quantiles(rising)
         return other
 
     def fresh_groups(self, setting: RuleConfig, count: int) -> Stack[Group]:
@@ -110,20 +105,19 @@ class IntervalModel(Model):
 
         It is summed over `groups`, by default all.
         """
-        chosen = np.arange(len(self.groups)) if groups is None else np.asarray(groups, np.int64)
-        rows = int(np.asarray(self.kernel.ledger.totals.rows)[chosen].sum())
-        below, above = self.kernel.ledger.misses(np.array(self.levels.rising))
+        ledger = self.kernel.ledger
+        if groups is not None:
+            ledger = map_state(lambda array: array[np.asarray(groups, np.int64)], ledger)
+        rows = int(np.sum(ledger.totals.rows))
+        below, above = ledger.misses(np.array(self.levels.rising))
 
         def record(share: float, *sides: tuple[Misses, int]) -> Coverage:
-            # Counts are whole numbers, so their limits may be rounded inwards.
-            whole = [
-                (side.observed, np.ceil(side.fewest - 1e-6), np.floor(side.most + 1e-6))[at][
-                    chosen, output
-                ]
-                for at in range(3)
-                for side, output in sides
-            ]
-            misses, fewest, most = np.reshape(whole, (3, -1)).sum(axis=1).astype(int).tolist()
+            misses = fewest = most = 0
+            for side, output in sides:
+                # Counts are whole numbers, so their limits may be rounded inwards.
+                misses += int(side.observed[:, output].sum())
+                fewest += int(np.ceil(side.fewest[:, output] - 1e-6).sum())
+                most += int(np.floor(side.most[:, output] + 1e-6).sum())
             return Coverage(rows, misses, share * rows, fewest, min(most, rows))
 
         return {

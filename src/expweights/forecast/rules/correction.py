@@ -37,10 +37,10 @@ class Track(Scalars):
     noise: float = 0.0  # The mean squared error of the rule's own forecasts.
     steepness: float = 0.0  # The mean squared slope of the loss at them.
     unit: float = 0.0  # The size of its first errors.
-    last: float = 0.0  # The uncorrected forecast's last error,
-    recent: float = 0.0  # its errors of late,
-    typical: float = 0.0  # their size,
-    offset: float = 0.0  # and the constant that best corrects it.
+    last: float = 0.0  # The uncorrected forecast's last error.
+    recent: float = 0.0  # Unused, but part of the saved format.
+    typical: float = 0.0  # The size of the uncorrected forecast's recent errors.
+    offset: float = 0.0  # The constant that best corrects that forecast.
 
 
 class _Peaks(Scalars):
@@ -49,7 +49,7 @@ class _Peaks(Scalars):
     rows: float = 0.0
 
 
-class Reading(NamedTuple):
+class Observation(NamedTuple):
     """How one output's outcome is to be learned."""
 
     output: int
@@ -70,26 +70,30 @@ class History(NamedTuple):
     overlap: float  # A row's outputs share one outcome, so each counts for this many times less.
 
     @classmethod
-    def of(cls, setting: RuleConfig) -> Self:
-        task = setting.task
-        tracks = Stack.of(Stack.of(Track(), task.outputs), setting.horizons)
+    def of(cls, config: RuleConfig) -> Self:
+        task = config.task
+        tracks = Stack.of(Stack.of(Track(), task.outputs), config.horizons)
         past = tracks, OutcomeRange(one=float(task.probabilities)), _Peaks()
         return cls(*past, Targets.of(task), math.sqrt(task.outputs))
 
-    def read(
+    def update_noise(
         self, track: Track, loss: Loss, output: int, outcome: float, played: float, spread: float
-    ) -> Reading:
+    ) -> Observation:
         """Update a track's noise by the forecast played, and say how to learn from its outcome."""
         target = self.targets.target(outcome, output)
         error, slope = target - played, self.targets.slope(loss, played, outcome, output)
-        bend, trust = OUTLYING**2 * track.noise, 1.0
-        if error * error > bend > 0.0 and track.settled > 2.0 and not self.targets.probabilities:
-            trust = math.sqrt(bend) / abs(error)
+        threshold, weight = OUTLYING**2 * track.noise, 1.0
+        if (
+            error * error > threshold > 0.0
+            and track.settled > 2.0
+            and not self.targets.probabilities
+        ):
+            weight = math.sqrt(threshold) / abs(error)
         track.settled += 1.0
-        # A rare event must count as much as the calm before it, so there nothing fades or bends.
+        # A rare event must count in full, so under probabilities no row fades or is discounted.
         rate = 1.0 / min(track.settled, math.inf if self.targets.probabilities else NOISE_MEMORY)
-        track.noise += rate * (trust * error * error - track.noise)
-        track.steepness += rate * (trust * slope * slope - track.steepness)
+        track.noise += rate * (weight * error * error - track.noise)
+        track.steepness += rate * (weight * slope * slope - track.steepness)
         if track.settled <= UNIT_ROWS:
             track.unit = math.sqrt(track.noise)
         # A first few errors may be small by luck: allow for one event, or for the disagreement.
@@ -97,54 +101,51 @@ class History(NamedTuple):
         variance = (track.noise + doubt) * self.overlap
         is_informative = variance > 1e-280 and track.steepness > 1e-280
         ratio = math.sqrt(track.noise / track.steepness) if is_informative else 0.0
-        precision = trust / variance if is_informative else 0.0
-        return Reading(output, outcome, target, ratio, precision, abs(slope * error))
+        precision = weight / variance if is_informative else 0.0
+        return Observation(output, outcome, target, ratio, precision, abs(slope * error))
 
-    def error(self, loss: Loss, reading: Reading, centre: float, shift: float) -> float:
+    def error(self, loss: Loss, observation: Observation, centre: float, shift: float) -> float:
         """Return the outcome less a corrected forecast, as the loss sees it."""
         forecast = shifted(self.range, centre, shift)
-        return -reading.error_per_slope * self.targets.slope(
-            loss, forecast, reading.outcome, reading.output
+        return -observation.error_per_slope * self.targets.slope(
+            loss, forecast, observation.outcome, observation.output
         )
 
-    def follow(self, track: Track, loss: Loss, reading: Reading, centre: float) -> None:
+    def update_offset(
+        self, track: Track, loss: Loss, observation: Observation, centre: float
+    ) -> None:
         """Update a track by the error of the uncorrected forecast."""
         track.rows += 1.0
-        track.last = reading.target - centre
-        track.recent += RECENT_RATE * (track.last - track.recent)
-        error = self.error(loss, reading, centre, track.offset)
+        track.last = observation.target - centre
+        error = self.error(loss, observation, centre, track.offset)
         track.offset += error / min(track.rows + 1.0, OFFSET_MEMORY)
         track.typical += RECENT_RATE * (abs(track.last) - track.typical)
         most = STALE * track.typical
         track.offset, track.unit = min(max(track.offset, -most), most), min(track.unit, most)
 
-    def teach(
+    def update_posterior(
         self,
         posterior: GaussianPosterior,
         features: Floats,
         loss: Loss,
-        reading: Reading,
+        observation: Observation,
         centre: float,
     ) -> None:
-        error = self.error(loss, reading, centre, posterior.mean_along(features))
+        error = self.error(loss, observation, centre, posterior.mean_along(features))
         # Features left over from a far larger scale would leave no digits in the posterior.
-        if reading.precision * dot(features, features) < 1e26:
-            posterior.observe(features, -reading.precision * error, reading.precision)
+        if observation.precision * dot(features, features) < 1e26:
+            posterior.observe(features, -observation.precision * error, observation.precision)
 
-    def fall_in_scale(self, loss: float) -> float:
-        """Return the factor by which to shrink the past, lest it drown the present; mostly 1.
-
-        After a great fall, the noise is measured afresh.
-        """
+    def track_scale(self, loss: float) -> None:
+        """Measure the noise afresh once the losses have fallen far below their record."""
         peaks = self.peaks
         peaks.record, peaks.window = max(peaks.record, loss), max(peaks.window, loss)
         peaks.rows += loss > 0.0
         if peaks.rows < WINDOW:
-            return 1.0
+            return
         factor = min(FALL * peaks.window / peaks.record, 1.0)
         peaks.rows = peaks.window = 0.0
         peaks.record *= factor
         for horizon in range(len(self.tracks) if factor < 0.1 else 0):
             for output in range(len(self.tracks[0])):
                 self.tracks[horizon][output].settled = 0.0
-        return factor

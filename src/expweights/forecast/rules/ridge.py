@@ -32,23 +32,23 @@ VARIANCE, MEAN_VARIANCE = 0.05, 1e-3
 
 
 class Ridge(NamedTuple):
-    gate: OutlierFilter
+    outliers: OutlierFilter
     histories: Stack[History]
     posterior: GaussianPosterior
     scratch: Floats
 
     @classmethod
-    def of(cls, setting: RuleConfig) -> Self:
+    def of(cls, config: RuleConfig) -> Self:
         name = "The number of forecasters under ridge (auto takes any number)"
-        size = FIRST_DEVIATION + as_count(len(setting.prior), name, most=MOST_FORECASTERS)
+        size = FIRST_DEVIATION + as_count(len(config.prior), name, most=MOST_FORECASTERS)
         variances = np.where(np.arange(size) == CENTRE, MEAN_VARIANCE, VARIANCE)
         posterior = GaussianPosterior.of(np.zeros(size), 1.0 / variances)
-        histories = Stack.of(History.of(setting), setting.series)
-        return cls(OutlierFilter.of(setting), histories, posterior, np.zeros(size))
+        histories = Stack.of(History.of(config), config.series)
+        return cls(OutlierFilter.of(config), histories, posterior, np.zeros(size))
 
     def memo_width(self) -> int:
-        """After the gate's notes come the first features of each output."""
-        return (NOTES + FIRST_DEVIATION) * len(self.gate.scratch.values)
+        """After the outlier filter's notes come the first features of each output."""
+        return (NOTES + FIRST_DEVIATION) * len(self.outliers.scratch.values)
 
     def _gather(self, row: Row, output: int, notes: Floats) -> None:
         deviations = self.scratch[FIRST_DEVIATION:]
@@ -57,11 +57,11 @@ class Ridge(NamedTuple):
         for k in lanes(deviations.size):
             values, presence = row.read(output, k)
             deviations[k] = where(
-                self.gate.weights[k] > TRACE, presence * (values - notes[CENTRE]), 0.0
+                self.outliers.weights[k] > TRACE, presence * (values - notes[CENTRE]), 0.0
             )
 
     def forecast(self, row: Row, loss: Loss, out: Floats, memo: Floats) -> None:
-        kept, history = self.gate.screen(row, memo), self.histories[row.series]
+        kept, history = self.outliers.screen(row, memo), self.histories[row.series]
         for output in range(out.size):
             notes = memo[NOTES * out.size + FIRST_DEVIATION * output :]
             track = history.tracks[row.horizon][output]
@@ -73,10 +73,10 @@ class Ridge(NamedTuple):
             )
 
     def explain(self, row: Row, loss: Loss, weights: Floats) -> None:
-        kept, coefficients = self.gate.latest(row), self.posterior.mean[FIRST_DEVIATION:]
+        kept, coefficients = self.outliers.latest(row), self.posterior.mean[FIRST_DEVIATION:]
         for output in range(len(weights)):
             shares = weights[output]
-            awake_shares(self.gate.weights, kept, output, shares)
+            awake_shares(self.outliers.weights, kept, output, shares)
             moved: Lanes = 0.0
             for k in lanes(shares.size):
                 moved += coefficients[k] * kept.read(output, k)[1]
@@ -86,8 +86,8 @@ class Ridge(NamedTuple):
 
     def observe(self, row: Row, loss: Loss, feedback: Feedback) -> None:
         memo, outcome, history = feedback.memo, feedback.outcome, self.histories[row.series]
-        kept = self.gate.recall(row, memo)
-        is_inlier = self.gate.record_outcome(kept, memo, outcome, history.range)
+        kept = self.outliers.recall(row, memo)
+        is_inlier = self.outliers.record_outcome(kept, memo, outcome, history.range)
         size = 0.0
         for output in range(feedback.played.size if is_inlier else 0):
             played = feedback.played[output]
@@ -95,17 +95,19 @@ class Ridge(NamedTuple):
                 notes = memo[NOTES * feedback.played.size + FIRST_DEVIATION * output :]
                 track = history.tracks[row.horizon][output]
                 spread = memo[NOTES * output + MEAN_DISTANCE]
-                reading = history.read(track, loss, output, outcome, played, spread)
-                history.follow(track, loss, reading, notes[CENTRE])
+                observation = history.update_noise(track, loss, output, outcome, played, spread)
+                history.update_offset(track, loss, observation, notes[CENTRE])
                 self._gather(kept, output, notes)
-                history.teach(self.posterior, self.scratch, loss, reading, notes[CENTRE])
-                size += reading.size
+                history.update_posterior(
+                    self.posterior, self.scratch, loss, observation, notes[CENTRE]
+                )
+                size += observation.size
         if not (history.targets.probabilities or is_event(history.range, outcome, memo[MEDIAN])):
-            history.fall_in_scale(size)
+            history.track_scale(size)
 
     def commit(self) -> None:
         pass
 
     def bound(self, mixture: Floats | None) -> Floats:
-        prior = self.gate.weights
+        prior = self.outliers.weights
         return Comparators(prior, mixture).average(np.full_like(prior, np.inf))

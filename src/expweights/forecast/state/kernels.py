@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from ...core.kernels import state_of
 from .names import UNNAMED, saved_name
-from .values import require, shaped
+from .values import DamageError, require, shaped
 
 Fields = dict[str, NDArray[Any]]
 
@@ -22,8 +22,8 @@ def saved_fields(kernel: object) -> Fields:
 def restore_kernel(kernel: object, saved: Mapping[str, Any]) -> None:
     """Fill a new kernel. The saved fields must be exactly its own."""
     fields = saved_fields(kernel)
-    for path in sorted(fields.keys() ^ saved.keys()):
-        require(False, f"the field {path[:80]!r}")
+    if unmatched := fields.keys() ^ saved.keys():
+        raise DamageError(f"the field {min(unmatched)[:80]!r}")
     for path, piece in fields.items():
         piece[...] = shaped(saved[path], piece.shape, piece.dtype, f"the field {path!r}")
     check_indices(fields)

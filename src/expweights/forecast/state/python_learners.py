@@ -57,11 +57,8 @@ def restore_learners(pool: PythonLearnerPool, saved: list[dict[str, Any]], kerne
             require(np.isin(piece, np.arange(-1, len(saved))).all(), path)
     pool.members = []
     for entry in saved:
-        member, count, room = (
-            PythonLearner(pool.make),
-            len(entry["experts"]),
-            len(pool.exchange.values),
-        )
+        member = PythonLearner(pool.make)
+        count, room = len(entry["experts"]), len(pool.exchange.values)
         member.experts = shaped(entry["experts"], (count,), np.int64, "a learner's experts")
         require(count <= room and np.isin(member.experts, np.arange(room)).all(), "an expert")
         member.action = shaped(entry["action"], (count,), np.float64, "a learner's action")
@@ -177,8 +174,8 @@ class _Restorer:
         if kind == "kernel":
             _restore_learner(new, *content[:2])
         before = _attributes(new)
-        for name in before.keys() - content[-1].keys() if kind == "object" else ():
-            require(False, f"{path}.{name}, which only a new learner has")
+        if kind == "object" and (unsaved := before.keys() - content[-1].keys()):
+            raise DamageError(f"{path}.{min(unsaved)}, which only a new learner has")
         for name, item in content[-1].items():
             require(name in before or not name.startswith("__"), absent)
             object.__setattr__(new, name, self(item, before.get(name), f"{path}.{name}"))

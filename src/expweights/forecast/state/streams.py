@@ -54,18 +54,18 @@ def decode_stream(source: Path | bytes, rule: RuleChoice | None, loss: LossChoic
         names = distinct(document["forecasters"], "the list of forecasters")
         require(max(len(names), 1) == model.forecasters, "the number of forecasters")
         forecasters = Forecasters(names, bool(document["is_named"]))
-        around = (
-            restore_intervals(document["intervals"], model) if "intervals" in document else None
-        )
-        options = _restored_options(
-            document, model, rule, loss, around.levels if around else Levels()
-        )
+        intervals, levels = None, Levels()
+        if "intervals" in document:
+            intervals = restore_intervals(document["intervals"], model)
+            levels = intervals.levels
         stream = Stream(
-            options, _restored_places(document, model), BufferedModel(model, forecasters, around)
+            _restored_options(document, model, rule, loss, levels),
+            _restored_places(document, model),
+            BufferedModel(model, forecasters, intervals),
         )
         _restore_calls(stream, document["pending"], document["series"])
-        if around is not None:
-            _restore_intervals(stream, around, document["pending_intervals"])
+        if intervals is not None:
+            _restore_intervals(stream, intervals, document["pending_intervals"])
         return stream
 
 
@@ -89,7 +89,7 @@ def _from_version_1(document: Document) -> Document:
 
 
 def _restored_options(
-    document: Document, model: Model, rule: RuleChoice, loss: LossChoice, asked: Levels
+    document: Document, model: Model, rule: RuleChoice, loss: LossChoice, interval_levels: Levels
 ) -> StreamOptions:
     saved, most = document["model"], document["max_pending"]
     classes = document["classes"] and distinct(document["classes"], "the list of classes")
@@ -100,7 +100,9 @@ def _restored_options(
     if prior and document["is_named"]:
         prior = dict(zip(document["forecasters"], prior, strict=False))
     pool = model.setting.pooled
-    return StreamOptions(rule, loss, levels, classes, prior, pool, model.bounds, most, asked)
+    return StreamOptions(
+        rule, loss, levels, classes, prior, pool, model.bounds, most, interval_levels
+    )
 
 
 def _restored_places(document: Document, model: Model) -> SeriesPlaces:
@@ -133,8 +135,8 @@ def _described_calls(stream: Stream) -> Document:
 
 def _described_intervals(stream: Stream) -> Floats:
     """A line for each pending row: its point and spread, its quantiles and its memo."""
-    arounds = (call.around for call in stream.pending.by_age if call.around is not None)
-    lines = [np.hstack([r.forecasts[:, 0], p.predictions, p.memos]) for r, p in arounds if r.rows]
+    issued = (call.intervals for call in stream.pending.by_age if call.intervals is not None)
+    lines = [np.hstack([r.forecasts[:, 0], p.predictions, p.memos]) for r, p in issued if r.rows]
     return np.concatenate([np.zeros(0), *lines], axis=None)
 
 
@@ -146,7 +148,7 @@ def _restore_intervals(stream: Stream, model: Model, saved: Any) -> None:
     for call in calls:
         own = lines[start : (start := start + call.rounds.rows)]
         rounds = call.rounds._replace(forecasts=own[:, None, :2], confidence=own[:, :0])
-        call.around = rounds, no_rows._replace(predictions=own[:, 2:memo], memos=own[:, memo:])
+        call.intervals = rounds, no_rows._replace(predictions=own[:, 2:memo], memos=own[:, memo:])
 
 
 def _restore_calls(stream: Stream, saved: Document, series: list[Any]) -> None:

@@ -22,6 +22,9 @@ MOST_BUFFERS = 8
 
 _FLOAT64 = np.dtype(np.float64)
 
+_FORECAST, _LEARN, _LEARN_LATEST = range(3)
+"""The spans of a buffer."""
+
 
 class RowBuffer:
     """Arrays for one block of rows. `forecast` and `learn` return what `loop.walk` does."""
@@ -44,16 +47,15 @@ class RowBuffer:
         self._spans = make_spans(
             0, forecast=([0, rows, 0], [rows, rows, 0]), learn=(0, [0, rows, rows])
         )
-        self.forecast, self.learn = self._bind(model, 0), self._bind(model, 1)
+        self.forecast, self.learn = self._bind(model, _FORECAST), self._bind(model, _LEARN)
         self.place, self._groups = 0, self._spans[:, GROUP].data
-        self._shared = self._unknown[1:-1]
+        self._shared = self._unknown[1:]
 
     def _bind(self, model: Model, number: int) -> Callable[[], int]:
         span, order = self._spans[number : number + 1], np.arange(self.rounds.rows)
         step = bind(walk, model.groups, model.task, self.rounds, order, self.played, span)
-        if number > 0 and calls_python(
-            (model.groups, model.task)
-        ):  # Users' code may raise halfway.
+        # Users' code may raise halfway through learning.
+        if number != _FORECAST and calls_python((model.groups, model.task)):
             return lambda: rolling_back(step, model.groups[span[0, GROUP]])()
         return step
 
@@ -77,16 +79,12 @@ class RowBuffer:
 
     def take(self) -> tuple[Rounds, Played]:
         """Return copies of the rows and their forecasts. Arrays that never change are shared."""
-        forecasts, confidence = self.rounds.forecasts.copy(), self.rounds.confidence
         predictions, weights, offsets, memos = self.played
         # This is how a NamedTuple makes itself, less a Python call that would double the time.
-        return (
-            tuple.__new__(
-                Rounds,
-                (forecasts, *self._shared, confidence.copy() if confidence.size else confidence),
-            ),
-            tuple.__new__(Played, (predictions.copy(), weights, offsets, memos.copy())),
-        )
+        rounds = tuple.__new__(Rounds, (self.rounds.forecasts.copy(), *self._shared))
+        if rounds.confidence.size:
+            rounds = rounds._replace(confidence=rounds.confidence.copy())
+        return rounds, tuple.__new__(Played, (predictions.copy(), weights, offsets, memos.copy()))
 
 
 class PointBuffer(RowBuffer):
@@ -102,7 +100,7 @@ class PointBuffer(RowBuffer):
         self._row_view = self._row.data
         self._prediction: Any = self.played.predictions[0].data
         self.outcome: Any = self.rounds.outcomes.data
-        self.learn_latest = self._bind(model, 2)
+        self.learn_latest = self._bind(model, _LEARN_LATEST)
         """Learn `outcome`, if nothing has been learned since the row was forecast."""
 
     def forecast_row(self, forecasts: Any, place: int) -> Any:
@@ -129,7 +127,7 @@ class PointBuffer(RowBuffer):
             self.select(place)
         return self._prediction[0] if self.forecast() == ACCEPTED else None
 
-    def take_around(self) -> tuple[Rounds, Played] | None:
+    def take_intervals(self) -> tuple[Rounds, Played] | None:
         """Return what `take` does, for the intervals of the row that `forecast_row` was given."""
         return None
 
@@ -137,13 +135,13 @@ class PointBuffer(RowBuffer):
 class IntervalBuffer(PointBuffer):
     """The same short cuts, which also forecast and learn the intervals around the point."""
 
-    def __init__(self, model: Model, forecasters: Forecasters, around: IntervalModel) -> None:
+    def __init__(self, model: Model, forecasters: Forecasters, intervals: IntervalModel) -> None:
         super().__init__(model, forecasters)
-        self._around = second = RowBuffer(around, 1, has_confidence=False)
+        self._intervals = second = RowBuffer(intervals, 1, has_confidence=False)
         own, values = self.rounds, second.rounds.forecasts
         self._find_spread = bind(find_spreads, own.forecasts, own.confidence, values)
         self._values: Any = values[0, 0].data
-        self._ends, self._split = second.played.predictions[0].data, around.levels.split
+        self._ends, self._split = second.played.predictions[0].data, intervals.levels.split
         learn_point, outcome = self.learn_latest, self.outcome
         its_outcome: Any = second.rounds.outcomes.data
 
@@ -158,15 +156,15 @@ class IntervalBuffer(PointBuffer):
     def forecast_row(self, forecasts: Any, place: int) -> Forecast | None:
         if (point := PointBuffer.forecast_row(self, forecasts, place)) is None:
             return None
-        if place != self._around.place:
-            self._around.select(place)
+        if place != self._intervals.place:
+            self._intervals.select(place)
         self._values[POINT] = point
         self._find_spread()
-        self._around.forecast()
+        self._intervals.forecast()
         return tuple.__new__(Forecast, (point, *self._split(self._ends)))
 
-    def take_around(self) -> tuple[Rounds, Played]:
-        return self._around.take()
+    def take_intervals(self) -> tuple[Rounds, Played]:
+        return self._intervals.take()
 
 
 class BufferedModel:
@@ -179,10 +177,10 @@ class BufferedModel:
         self, model: Model, forecasters: Forecasters, interval_model: IntervalModel | None = None
     ) -> None:
         self.model, self.forecasters, self.interval_model = model, forecasters, interval_model
-        self.around: BufferedModel | None = None
+        self.intervals: BufferedModel | None = None
         """The same for the model of intervals, if there is one."""
         if interval_model is not None:
-            self.around = BufferedModel(interval_model, Forecasters())
+            self.intervals = BufferedModel(interval_model, Forecasters())
         self.point_buffer: PointBuffer | None = None
         """The buffer for one row of points without confidence, once there has been such a row."""
         self._buffers: dict[tuple[int, bool], RowBuffer] = {}

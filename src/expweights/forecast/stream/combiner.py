@@ -1,6 +1,7 @@
 """Combine forecasts as they arrive."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from copy import copy
 from datetime import timedelta
 from os import PathLike
 from pathlib import Path
@@ -14,6 +15,7 @@ from numpy.typing import ArrayLike
 from ...core.arrays import as_count, as_floats
 from ...core.errors import InputError
 from ...core.files import locked
+from ...core.kernels import Stack, map_state
 from ..bounds import BoundsChoice
 from ..classes import class_indices
 from ..intervals.levels import Levels, Numbers
@@ -86,9 +88,9 @@ class Combiner:
         if not isinstance(pool, bool | np.bool):
             raise InputError(f"pool must be True or False, not {pool!r}.")
         most = as_count(max_pending, "max_pending")
-        asked = Levels.of(intervals, quantiles)
+        interval_levels = Levels.of(intervals, quantiles)
         options = StreamOptions(
-            rule, loss, levels_given, classes, prior, bool(pool), bounds, most, asked
+            rule, loss, levels_given, classes, prior, bool(pool), bounds, most, interval_levels
         )
         self._start(Stream.of(options))
 
@@ -107,7 +109,7 @@ class Combiner:
         """
         self._lock.acquire()  # Here and in `update`, `with` would cost a tenth of the time.
         try:
-            stream = self._stream if self._unstored is None else self._settled()
+            stream = self._stream if self._unstored is None else self._flushed()
             if series is not None:
                 require_savable(series, "series")
             if key is not None:
@@ -122,7 +124,7 @@ class Combiner:
                     if key is not None:
                         self._unstored_at = time()
                         if len(stream.pending.by_age) >= stream.options.max_pending:
-                            self._settled()  # An older key may have to expire.
+                            self._flushed()  # An older key may have to expire.
                     return prediction
             call = stream.issue(stream.read(forecasts), key, series, confidence)
             stream.keep(call)
@@ -149,7 +151,7 @@ class Combiner:
                     if buffer.learn_latest() == ACCEPTED:
                         self._unstored = None
                         return
-                self._settled()
+                self._flushed()
             call = stream.pending.find(key, series)
             stream.learn(call, stream.read_outcomes(outcome, len(call.rounds.outcomes)))
             stream.pending.remove(call)
@@ -159,7 +161,7 @@ class Combiner:
     def peek(self, forecasts: Any, *, series: Hashable = None, confidence: Any = None) -> Any:
         """Return the forecast that `predict` would, and change nothing."""
         with self._lock:
-            stream = self._settled()
+            stream = self._flushed()
             if series is not None:
                 require_savable(series, "series")
             if confidence is None and (buffer := stream.buffered.point_buffer) is not None:
@@ -176,7 +178,7 @@ class Combiner:
     ) -> Any:
         """Forecast, learn that forecast's outcome at once, and return the forecast."""
         with self._lock:
-            stream = self._settled()
+            stream = self._flushed()
             if series is not None:
                 require_savable(series, "series")
             place, buffer = stream.places.taken.get(series), stream.buffered.point_buffer
@@ -198,13 +200,13 @@ class Combiner:
         if not isinstance(older_than, timedelta) or older_than < timedelta(0):
             raise InputError(f"older_than must be a timedelta of 0 or more, not {older_than!r}.")
         with self._lock:
-            return self._settled().pending.remove_until(time() - older_than.total_seconds())
+            return self._flushed().pending.remove_until(time() - older_than.total_seconds())
 
     def remove_series(self, series: Hashable) -> None:
         """Forget a series and its pending forecasts. What it taught a pool stays."""
         with self._lock:
             self._require_known(series)
-            self._settled().remove_series(series)
+            self._flushed().remove_series(series)
 
     @property
     def pending(self) -> "PendingView":
@@ -250,12 +252,15 @@ class Combiner:
         A pool has one regret for all its series, which are brought to one scale.
         """
         with self._lock:
-            return float(self.model.regret()[self._entry(forecaster, series)])
+            return float(self.model.groups.members.regrets[self._entry(forecaster, series)])
 
     def bound(self, forecaster: Hashable, series: Hashable = None) -> float:
         """Return the certificate for `regret`; infinite if there is none."""
         with self._lock:
-            return float(self.model.bound()[self._entry(forecaster, series)])
+            group, position = self._entry(forecaster, series)
+            model = copy(self.model)  # Of one group, so that other series cost nothing.
+            model.groups = Stack(map_state(lambda a: a[group, None], model.groups.members), 1)
+            return float(model.bound()[0, position])
 
     def coverage(self, series: Hashable = None) -> dict[float, Coverage]:
         """Return how often each interval and quantile has been missed, with its certificate.
@@ -263,10 +268,8 @@ class Combiner:
         A pool has one record for all its series.
         """
         with self._lock:
-            if series is not None or not self._stream.options.pool:
-                self._require_known(series)
-            model = self._stream.interval_model
-            return {} if model is None else model.coverage([self._stream.group_of(series)])
+            group, model = self._known_group(series), self._stream.interval_model
+            return {} if model is None else model.coverage([group])
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write all that has been learned, and the pending forecasts, all at once or not at all."""
@@ -277,14 +280,14 @@ class Combiner:
     def to_bytes(self) -> bytes:
         """Return what `save` would write, to keep in a database or a cache."""
         with self._lock:
-            return b"".join(encode_stream(self._settled()))
+            return b"".join(encode_stream(self._flushed()))
 
     @classmethod
     def load(
         cls, path: str | PathLike[str], rule: RuleChoice | None = None, loss: LossChoice = None
     ) -> Self:
         """Go on from a saved file. It holds no code, so pass your own `rule` or `loss` again."""
-        return cls._around(decode_stream(Path(path), rule, loss))
+        return cls._of_stream(decode_stream(Path(path), rule, loss))
 
     @classmethod
     def from_bytes(
@@ -296,10 +299,10 @@ class Combiner:
         """Go on from what `to_bytes` returned, as `load` does from a file."""
         if not isinstance(data, bytes | bytearray | memoryview):
             raise InputError(f"from_bytes takes what to_bytes gave, not a {type(data).__name__}.")
-        return cls._around(decode_stream(bytes(data), rule, loss))
+        return cls._of_stream(decode_stream(bytes(data), rule, loss))
 
     @classmethod
-    def _around(cls, stream: Stream) -> Self:
+    def _of_stream(cls, stream: Stream) -> Self:
         combiner = cls.__new__(cls)
         combiner._start(stream)
         return combiner
@@ -309,14 +312,14 @@ class Combiner:
         self._stream, self._lock = stream, RLock()
         self._unstored, self._unstored_at = None, 0.0
 
-    def _settled(self) -> Stream:
+    def _flushed(self) -> Stream:
         """Return the stream, with every pending forecast stored in it. The caller holds the lock."""
         stream = self._stream
         if self._unstored is not None:
             key, series, buffer = self._unstored
             issued_at = 0.0 if key is None else self._unstored_at
             stream.keep(
-                PendingCall(series, key, False, issued_at, *buffer.take(), buffer.take_around())
+                PendingCall(series, key, False, issued_at, *buffer.take(), buffer.take_intervals())
             )
             self._unstored = None
         return stream
@@ -324,10 +327,14 @@ class Combiner:
     def _entry(self, forecaster: Hashable, series: Hashable) -> tuple[int, int]:
         names = self._stream.forecasters.names
         if not isinstance(forecaster, Hashable) or forecaster not in names:
-            raise InputError(f"{forecaster!r} is none of the forecasters {names}.")
+            more = f" and {len(names) - 30:,} more" if len(names) > 30 else ""
+            raise InputError(f"{forecaster!r} is none of the forecasters {names[:30]}{more}.")
+        return self._known_group(series), names.index(forecaster)
+
+    def _known_group(self, series: Hashable) -> int:
         if series is not None or not self._stream.options.pool:
             self._require_known(series)
-        return self._stream.group_of(series), names.index(forecaster)
+        return self._stream.group_of(series)
 
     def _require_known(self, series: Hashable) -> None:
         require_savable(series, "series")
@@ -337,7 +344,7 @@ class Combiner:
     def __getstate__(self) -> dict[str, Any]:
         with self._lock:  # A copy, since pickle reads it after the lock is released.
             own = {name: value for name, value in vars(self).items() if name != "_lock"}
-            return own | {"_stream": self._settled().copy(), "_unstored": None}
+            return own | {"_stream": self._flushed().copy(), "_unstored": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _lock=RLock())
@@ -355,8 +362,8 @@ class PendingView:
 
     def __len__(self) -> int:
         with self._combiner._lock:
-            return len(self._combiner._settled().pending.by_age)
+            return len(self._combiner._flushed().pending.by_age)
 
     def __iter__(self) -> Iterator[PendingCall]:
         with self._combiner._lock:
-            return iter(list(self._combiner._settled().pending.by_age))
+            return iter(list(self._combiner._flushed().pending.by_age))

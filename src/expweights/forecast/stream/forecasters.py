@@ -34,8 +34,8 @@ class Forecasters:
     def arrange(self, given: InputRows, confidence: InputRows | None) -> Rounds:
         """Return rows of known forecasters in the model's order, with their outcomes unknown."""
         forecasts = self._by_forecaster(given, np.nan)
-        trust = None if confidence is None else self._confidence(confidence, given)
-        return Rounds.of(forecasts, np.full(len(forecasts), np.nan), confidence=trust)
+        checked = None if confidence is None else self._confidence(confidence, given)
+        return Rounds.of(forecasts, np.full(len(forecasts), np.nan), confidence=checked)
 
     def _by_forecaster(self, given: InputRows, missing: float) -> Floats:
         if given.names is None:
@@ -46,8 +46,8 @@ class Forecasters:
         return values
 
     def _confidence(self, given: InputRows, forecasts: InputRows) -> Floats:
-        strangers = set(given.names or ()) - set(self.names)
-        if (given.names is None) != (forecasts.names is None) or strangers:
+        unknown = set(given.names or ()) - set(self.names)
+        if (given.names is None) != (forecasts.names is None) or unknown:
             raise InputError("confidence must name the forecasters as the forecasts do.")
         shape = len(forecasts.values), len(self.names)
         confidence = as_floats(self._by_forecaster(given, 1.0)[:, 0], "confidence", shape)

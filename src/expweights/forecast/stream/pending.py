@@ -23,7 +23,7 @@ class PendingCall:
     rounds: Rounds = field(repr=False)
     """The rows, of the forecasters known at the time."""
     played: Played = field(repr=False)
-    around: tuple[Rounds, Played] | None = field(default=None, repr=False)
+    intervals: tuple[Rounds, Played] | None = field(default=None, repr=False)
     """The same two for the model of intervals, if there is one."""
 
     def has_inputs(self, rounds: Rounds, is_block: bool) -> bool:

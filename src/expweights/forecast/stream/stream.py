@@ -46,7 +46,7 @@ class StreamOptions:
     pool: bool
     bounds: BoundsChoice
     max_pending: int
-    asked: Levels
+    interval_levels: Levels
 
     @property
     def labels(self) -> Sequence[Hashable] | None:
@@ -88,8 +88,12 @@ class Stream:
             _require_savable_names(forecasters.names)
         # With no prior this stands in until the first row names the forecasters, and checks options.
         model = options.new_model(max(len(forecasters.names), 1), places.room, masses)
-        around = IntervalModel.beside(model, options.asked) if options.asked else None
-        return cls(options, places, BufferedModel(model, forecasters, around))
+        intervals = (
+            IntervalModel.beside(model, options.interval_levels)
+            if options.interval_levels
+            else None
+        )
+        return cls(options, places, BufferedModel(model, forecasters, intervals))
 
     @property
     def model(self) -> Model:
@@ -146,9 +150,9 @@ class Stream:
         except BadValueError as error:
             raise _worded(error, everyone.names, given.is_block) from None
         call = PendingCall(series, key, given.is_block, 0.0 if key is None else time(), *issued)
-        if (around := self.buffered.around) is not None:
+        if (intervals := self.buffered.intervals) is not None:
             rounds = interval_rounds(rounds, call.played.predictions[:, 0])
-            call.around = around.forecast(rounds, self.places.of(series))
+            call.intervals = intervals.forecast(rounds, self.places.of(series))
         return call
 
     def issue(
@@ -183,8 +187,8 @@ class Stream:
 
     def learn(self, call: PendingCall, outcomes: Floats | float) -> None:
         self.buffered.learn(call.rounds, call.played, outcomes, self.places.taken[call.series])
-        if call.around is not None and (around := self.buffered.around) is not None:
-            around.learn(*call.around, outcomes, self.places.taken[call.series])
+        if call.intervals is not None and (intervals := self.buffered.intervals) is not None:
+            intervals.learn(*call.intervals, outcomes, self.places.taken[call.series])
 
     def remove_series(self, series: Hashable) -> None:
         place = self.places.taken[series]
@@ -199,16 +203,16 @@ class Stream:
         by_row = predictions if self.options.labels else predictions[:, 0]
         chosen = by_row if call.is_block else by_row[0]
         point = chosen.copy() if chosen.ndim else float(chosen)
-        if call.around is None:
+        if call.intervals is None:
             return point
-        ends = call.around[1].predictions
+        ends = call.intervals[1].predictions
         by_output = ends.T.copy() if call.is_block else ends[0].tolist()
-        return Forecast(point, *self.options.asked.split(by_output))
+        return Forecast(point, *self.options.interval_levels.split(by_output))
 
     def _arrange(self, given: InputRows, confidence: Any) -> tuple[Forecasters, Rounds]:
         everyone = self.forecasters.joined_by(given)
-        trust = None if confidence is None else read_rows(confidence, None)
-        return everyone, everyone.arrange(given, trust)
+        confidence = None if confidence is None else read_rows(confidence, None)
+        return everyone, everyone.arrange(given, confidence)
 
     def _admit(self, everyone: Forecasters, rounds: Rounds) -> None:
         """Let newcomers join, unless they or their first rows are refused."""

@@ -27,7 +27,7 @@ def run(tmp_path):
 
 @pytest.fixture
 def short_wait(monkeypatch):
-    monkeypatch.setattr(window, "PATIENCE", 30)
+    monkeypatch.setattr(window, "EXPIRY_ISSUES", 30)
 
 
 def assert_as_in_one_run(result, *conditions, table=TABLE, **options):

@@ -1,10 +1,12 @@
 """A column that is no forecast is found out, even if no one day's file could show it."""
 
+import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
 import expweights as ew
+from expweights.pipeline.incremental import newcomers
 from tests.tables import samples
 
 DAY = pl.col("time").rank("dense")
@@ -58,3 +60,21 @@ def test_it_is_combined_if_it_is_said_to_be_a_forecast(tmp_path):
         result = ew.combine(two_days(table, day, Y - ETS), state=state, **options)
         assert "miss" in result.summary["forecasters"]
         day += 1
+
+
+def test_a_crowd_is_judged_in_a_few_passes_which_still_find_it(tmp_path, monkeypatch):
+    rng, state, passes = np.random.default_rng(0), tmp_path / "s", []
+    table = samples.wide_table(series=1, days=65).fill_null(50.0)
+    table = table.with_columns(
+        pl.when(DAY.is_in([day, 65])).then(ETS + rng.normal()).alias(f"guest {day}")
+        for day in range(1, 65)
+    )
+    ew.combine(table[:60], state=state)
+    judge = newcomers.refuse_non_forecasts
+    monkeypatch.setattr(newcomers, "refuse_non_forecasts", lambda *a: passes.append(judge(*a)))
+    saved = state.read_bytes()
+    ew.combine(table[60:], state=state)
+    assert len(passes) <= 7
+    state.write_bytes(saved)
+    _, message = run_until_refused(table, state, range(61, 66), Y - ETS)
+    assert "'miss' is computed from the outcome" in message

@@ -13,9 +13,9 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import expweights as ew
-from expweights.pipeline.incremental import pools
+from expweights.pipeline.incremental import pools, window
 from expweights.pipeline.incremental.saved import SavedState
-from expweights.pipeline.incremental.window import CONTEXT, PATIENCE
+from expweights.pipeline.incremental.window import CONTEXT, EXPIRY_ISSUES
 from expweights.tables import grouping
 from tests.state.damage import forged
 from tests.state.make_fixtures import Tally, cubic
@@ -148,7 +148,9 @@ def test_the_size_does_not_follow_the_history(run, state, has_outcomes):
     assert ("Expired: 1" in notes(result)) != has_outcomes
 
 
-@pytest.mark.parametrize(("later", "is_learned"), [(PATIENCE - 1, True), (PATIENCE, False)])
+@pytest.mark.parametrize(
+    ("later", "is_learned"), [(EXPIRY_ISSUES - 1, True), (EXPIRY_ISSUES, False)]
+)
 def test_a_row_waits_for_a_stated_age(run, later, is_learned):
     known = later + 10
     table = pl.DataFrame(
@@ -450,3 +452,34 @@ def test_the_command_killed_between_its_output_and_its_state_is_mended_by_a_reru
     assert ((folder / "out.csv").read_bytes(), state.read_bytes() != before) == (written, True)
     np.testing.assert_allclose(pl.read_csv(written)["combined"], expected, rtol=1e-9)
     assert not any(folder.glob(".*"))
+
+
+def test_a_series_may_have_more_than_ten_id_columns(run):
+    table = samples.wide_table(series=3, days=20).sort("time")
+    ids = {f"level {at}": pl.col("unique_id") + f"-{at}" for at in range(11)}
+    table = table.with_columns(**ids).drop("unique_id")
+    run(table.head(45), id=list(ids))
+    expected = ew.combine(table, id=list(ids)).forecasts.tail(15)
+    assert_frame_equal(run(table.tail(15)).forecasts, expected, rel_tol=1e-9)
+
+
+def test_a_huge_and_nearly_empty_log_is_refused_until_it_is_shortened(run, state, monkeypatch):
+    table = samples.wide_table(series=4, days=62).fill_null(50.0)
+    table = table.unpivot(index=["unique_id", "time", "y"], variable_name="model").sort("time")
+    table = table.with_columns(pl.col("model") + pl.col("unique_id"))
+    run(table[:-24])
+    monkeypatch.setattr(window, "FREE_CELLS", 1000)
+    monkeypatch.setattr(window, "MOST_CELLS_PER_VALUE", 2)
+    saved = state.read_bytes()
+    with pytest.raises(ew.InputError, match=r"12 forecasters for 244 rows.*--log-length"):
+        run(table[-24:-12])
+    assert state.read_bytes() == saved
+    run(table[-24:-12], log_length=5)
+    assert "gained 4 forecasts" in notes(run(table[-12:]))
+
+
+def test_a_state_with_many_dropped_forecasters_prints_briefly(run, state):
+    run(TABLE[:30].with_columns((pl.col("ets") + k / 99).alias(f"copy {k}") for k in range(200)))
+    ew.State(state).drop("copy*")
+    assert len(ew.State(state).show()["options"]["exclude"]) == 200
+    assert len(str(ew.State(state))) < 1200

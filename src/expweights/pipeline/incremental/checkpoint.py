@@ -26,7 +26,7 @@ from ...tables.codes import Factor, first_rows, joint_key, ranks_within
 from ...tables.layout import Outputs
 from ...tables.record import ModelRecord
 from ...tables.timing import NEVER
-from .log import DONE, NONE, OPEN, PENDING, Log, Mask, per_code
+from .log import DONE, NONE, OPEN, PENDING, Log, Mask, gather, per_code
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Part:
     """One model, with what it made of each pending row."""
 
     model: Model
-    # The model as it is to be saved. Playing on leaves this behind.
+    # The model as it was at the checkpoint. `model` itself is played on to the end of the log.
     description: Document
     ids: Ints
     played: Floats
@@ -97,10 +97,10 @@ class Checkpoint:
         return replace(self, parts=[*self.parts[:-1], Part(model, _described(model), *nothing)])
 
 
-def placed(
+def assign_indices(
     log: Log, arranged: Arrangement, checkpoint: Checkpoint
 ) -> tuple[Arrangement, Checkpoint, Ints]:
-    """Keep each series and horizon in its place in the models, and give new ones the next places.
+    """Keep each series' and horizon's index in the models, and give new ones the next indices.
 
     Groups are numbered as in this arrangement. The last result is each one's former index, or NONE.
     """
@@ -116,11 +116,8 @@ def placed(
         log["horizon"][:] = in_log(codes)
     groups = in_log(grouping.groups.codes)
     former = np.maximum(per_code(np.maximum, groups, log["group"], is_placed), NONE)
-    until, used = (
-        np.append(checkpoint.until, -NEVER)[former],
-        np.append(checkpoint.seats, 0)[former],
-    )
-    start = np.append(checkpoint.start, NEVER)[former]
+    until, start = gather(checkpoint.until, former, -NEVER), gather(checkpoint.start, former, NEVER)
+    used = gather(checkpoint.seats, former, 0)
     # A series that has left its pool goes on after the rows that it had there.
     has_left = (log["group"] == NONE) & (log["status"] == DONE)
     np.maximum.at(until, groups[has_left], log["issued"][has_left])
@@ -140,7 +137,10 @@ def placed(
 
 
 class LogPlayer:
-    """Plays each part of a job from the checkpoint, and keeps its model as it is at `until`."""
+    """Plays each part of a job from the checkpoint, and keeps its model as it is at `until`.
+
+    Making one updates the status of the log's rows. `is_moved` marks those that pass the checkpoint.
+    """
 
     def __init__(
         self,
@@ -153,7 +153,8 @@ class LogPlayer:
         progress: Progress | None,
     ) -> None:
         self.parts: list[Part] = []
-        self._saved, self._former, self._retired, self._progress = saved, former, retired, progress
+        self._saved, self._former, self._progress = saved, former, progress
+        self._retired = set(retired)
         self._counts = arranged.indices.counts()
         order = np.arange(len(log)) if arranged.order is None else arranged.order
         # Within a group, pending rows come first. Positions are the arrangement's, rows the log's.
@@ -188,9 +189,8 @@ class LogPlayer:
     def __call__(self, outputs: Outputs, rounds: Rounds, fresh: Callable[[], Model]) -> ModelRecord:
         live = rounds.take(self._positions, self._starts)
         live = live._replace(issued=self._issued, known=self._known)
-        for at, name in enumerate(outputs.forecasters):
-            if name in self._retired:
-                live.forecasts[self._is_open, :, at] = np.nan
+        retired = np.flatnonzero([name in self._retired for name in outputs.forecasters])
+        live.forecasts[np.flatnonzero(self._is_open)[:, None], :, retired] = np.nan
         saved = self._saved[len(self.parts)] if len(self.parts) < len(self._saved) else None
         model = fresh() if saved is None else self._with_room(saved.model, outputs, fresh)
         played, order = model.allocate(live.rows, keep_weights=True), live.learning_order()
@@ -213,18 +213,14 @@ class LogPlayer:
             error.row = int(self._positions[error.row])
             raise
 
-        def spread(values: Floats) -> Floats:
+        def in_all_rows(values: Floats) -> Floats:
             whole = np.full((rounds.rows, *values.shape[1:]), np.nan)
             whole[self._positions] = values
             return whole
 
-        kept = Played(
-            spread(played.predictions),
-            spread(played.weights),
-            spread(played.offsets),
-            played.memos,
-        )
-        issued = kept.predictions
+        del live  # It is as large as the weights.
+        issued, weights, offsets = map(in_all_rows, played[:3])
+        kept = Played(issued, weights, offsets, played.memos)
         return ModelRecord(outputs, rounds, model, issued, issued, kept, self._positions)
 
     def _with_room(self, model: Model, outputs: Outputs, fresh: Callable[[], Model]) -> Model:

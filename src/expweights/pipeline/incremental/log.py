@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,6 +36,7 @@ CELLS = {
 # As of the last run: when the row was issued, when its outcome was known, and the version learned.
 EVENTS = {"issued": NEVER, "known": NEVER, "learned": np.nan}
 # Its relation to the checkpoint, which `undo` leaves alone. `age` counts issues since it was due.
+# `group`, `seat` and `horizon` are indices in the models: a seat is that of a series within a pool.
 PLACES = {"id": NONE, "status": OPEN, "age": 0} | dict.fromkeys(
     ("group", "seat", "pool", "horizon"), NONE
 )
@@ -80,6 +81,12 @@ class Log:
             {name: values[rows] for name, values in self.arrays.items()},
         )
 
+    def filter(self, is_kept: Mask) -> Log:
+        return self.take(np.flatnonzero(is_kept))
+
+    def emptied(self) -> Log:
+        return self.take(np.zeros(0, np.int64))
+
     def __add__(self, other: Log) -> Log:
         """The rows of both, in new arrays. What one log lacks is blank in its rows."""
 
@@ -106,10 +113,10 @@ class Log:
 
     def factor(self, *roles: str) -> Factor:
         """The rows divided by their labels in these roles or columns."""
-        held = [cells.alias(name) for name, cells in self.labels.items() if name.startswith(roles)]
-        return Factor.of(held, len(self))
+        names = [name for name in self.labels if name in roles or name.split()[0] in roles]
+        return Factor.of([self.labels[name].alias(name) for name in names], len(self))
 
-    def answered(self, pairs: Sequence[tuple[str, str]]) -> Mask:
+    def answered(self, pairs: Iterable[tuple[str, str]]) -> Mask:
         """Whether each row has any of these forecasts."""
         found = np.zeros(len(self), bool)
         for pair in self.forecasts.keys() & pairs:
@@ -119,7 +126,7 @@ class Log:
     def places_of(self, ids: Ints) -> Ints:
         """The row that has each id, or NONE. Ids rise through a log."""
         rows = np.searchsorted(self["id"], ids)
-        return np.where(np.append(self["id"], NONE)[rows] == ids, rows, NONE)
+        return np.where(gather(self["id"], rows, NONE) == ids, rows, NONE)
 
     def differs_from(self, earlier: Log) -> Mask:
         """Whether the cells or events of each row of an earlier log, which this extends, differ."""
@@ -178,7 +185,15 @@ def differ(ours: NDArray[Any], theirs: Any) -> Mask:
     return found & ((ours == ours) | (theirs == theirs)) if ours.dtype.kind == "f" else found
 
 
-def per_code(reduce: np.ufunc, codes: Ints, values: Ints, among: Mask | slice) -> Ints:
+def gather(values: NDArray[Any], indices: Ints, missing: float) -> NDArray[Any]:
+    """`values[indices]`, with `missing` where an index is NONE or one past the end."""
+    found: NDArray[Any] = np.append(values, missing)[indices]
+    return found
+
+
+def per_code(
+    reduce: np.ufunc, codes: Ints, values: Ints, among: Mask | slice = slice(None)
+) -> Ints:
     """For each code, the least or the greatest value among some rows; beyond all if it has none."""
     found = np.full(codes.max() + 1, NEVER if reduce is np.minimum else -NEVER)
     reduce.at(found, codes[among], values[among])

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from ...core.arrays import Floats
 from ...core.errors import InputError
 from ...core.files import locked
 from ...forecast.losses import LossChoice
@@ -19,16 +20,18 @@ from ...forecast.scoring import ratio
 from ...report.evaluation import Evaluation
 from ...report.scores import JsonDict, json_values
 from ...report.words import printable
+from ...tables.arrange import Arrangement
 from ...tables.codes import first_rows
 from ...tables.layout import ForecastTable
 from ...tables.options import Names, Options, names
-from ...tables.record import RunRecord
+from ...tables.record import ModelRecord, RunRecord
 from ...tables.table import Table, TableSource, counted, listing, selected
 from ...tables.timing import NEVER
-from .log import DONE, OPEN, per_code
+from .log import DONE, OPEN, Log, Mask, per_code
 from .new_rows import NewRows
 from .run import LONG_ABSENCE, run
 from .saved import Change, SavedState
+from .settings import Settings
 from .table import SavedLayout, moment_cells
 from .window import log_length
 
@@ -60,42 +63,11 @@ class State:
         nothing = ForecastTable(Table(pl.DataFrame(), (TableSource(str(self.path), 0),)), {})
         found = run(state, NewRows(settings, SavedLayout.of(settings), nothing, log["id"][:0]))
         arranged, part = found.job.arranged, found.parts[0]
-        series, forecasters = arranged.grouping.series, part.outputs.forecasters
-        order = slice(None) if arranged.order is None else arranged.order
-        is_issued = ~np.isnan(part.predictions).all(axis=1)
-        is_pending = is_issued & np.isnan(arranged.outcomes) & (log["status"][order] != DONE)
         record = RunRecord.of(str(self.path), found.job.layout, arranged, found.parts, ())
         ours, mean = Evaluation(record, part).by_series
-        pending, rows = (
-            np.bincount(series.codes[among], minlength=series.size)
-            for among in (is_pending, is_issued)
-        )
-        first = first_rows((arranged.grouping.pooled_series or arranged.grouping.groups).codes)
-        weights = np.zeros((series.size, len(forecasters)))
-        each = part.model.next_weights(*arranged.series_labels()[1:]).mean(axis=1)
-        np.add.at(weights, series.codes[first], each)
-        weights /= np.bincount(series.codes[first])[:, None]
-
-        def times(reduce: np.ufunc, among: Any) -> list[Any]:
-            ticks = per_code(reduce, series.codes, arranged.time.ticks, among)
-            has_any = np.abs(ticks) < NEVER
-            cells = moment_cells(
-                np.where(has_any, ticks, NEVER), settings.scale, settings.zone
-            ).to_list()
-            return [_plain_time(cell) for cell in cells]
-
-        columns = {
-            "series": series.names(),
-            "rows": rows,
-            "log_from": times(np.minimum, log["status"][order] == OPEN),
-            "latest": times(np.maximum, is_issued),
-            "pending": pending,
-            "pending_from": times(np.minimum, is_pending),
-            "relative_to_mean": ratio(ours, mean),
-            "weights": [dict(zip(forecasters, row, strict=True)) for row in weights.tolist()],
-        }
-        options = settings.described()["options"] | {"pool": settings.pooled}
-        options |= {"log_length": log_length(settings, series.size), "prior": settings.prior}
+        series = _series_entries(settings, log, arranged, part, ratio(ours, mean))
+        options = settings.described()["options"] | {"pool": settings.pooled, "rule_pools": None}
+        options |= {"log_length": log_length(settings, len(series)), "prior": settings.prior}
         shown: JsonDict = json_values(
             {
                 "file": str(self.path),
@@ -103,19 +75,14 @@ class State:
                 "rule": part.model.rule_name,
                 "loss": part.model.loss_name,
                 "timing": arranged.timing.sentence,
-                "options": {
-                    k: v for k, v in options.items() if k != "rule_pools" and v is not None
-                },
+                "options": {name: value for name, value in options.items() if value is not None},
                 "columns": settings.roles.described(),
                 "forecasters": sorted(settings.forecasters),
                 "absent": found.absent,
-                "pending": int(pending.sum()),
+                "pending": sum(each["pending"] for each in series),
                 "relative_to_mean": ratio(ours.sum(), mean.sum()),
                 "undo": [change.description for change in state.changes[::-1]],
-                "series": [
-                    dict(zip(columns, row, strict=True))
-                    for row in zip(*columns.values(), strict=True)
-                ],
+                "series": series,
             }
         )
         return shown
@@ -146,30 +113,26 @@ class State:
             settings, log = state.settings, state.log
             factor = log.factor("series")
             # A series goes by its whole name, or by its value in any one id column.
-            labels = (
-                [factor.names(), *(c.to_list() for c in factor.labels)]
-                if settings.roles.series
-                else []
-            )
+            labels = [factor.names(), *(cells.to_list() for cells in factor.labels)]
+            known = [*chain(*labels)] if settings.roles.series else []
             retired = self._matched("--models", names(models), sorted(settings.forecasters))
-            gone = self._matched("--series", names(series), [*chain(*labels)])
-            is_named = np.atleast_1d(np.isin(labels or [[""]], gone).any(axis=0))
+            matches = self._matched("--series", names(series), known)
+            is_named = np.logical_or.reduce(np.isin(labels, matches))
             gone, is_gone = list(compress(factor.names(), is_named)), is_named[factor.codes]
-            everyone = {*retired, *settings.retired}
-            if is_gone.all() or any(everyone >= {*o.forecasters} for o in settings.outputs):
+            if is_gone.all() or (remaining := settings.without(retired)) is None:
                 raise InputError(
                     f"{self.path}: that would leave nothing to combine. To start again, delete it."
                 )
             what = " and ".join(listing(each) for each in (retired, gone) if each)
-            rows, none = log.take(np.flatnonzero(is_gone)), log["id"][:0]
+            rows, none = log.filter(is_gone), log["id"][:0]
             change = Change(
                 f"the drop of {what}", settings, rows, state.next_id, none, none, "drop"
             )
             options = replace(settings.options, exclude=(*settings.options.exclude, *retired))
             replace(
                 state,
-                settings=replace(settings, options=options, retired=tuple(sorted(everyone))),
-                log=log.take(np.flatnonzero(~is_gone)),
+                settings=replace(remaining, options=options),
+                log=log.filter(~is_gone),
                 changes=(*state.changes, change),
             ).write(self.path)
         return f"Dropped: {what}."
@@ -184,6 +147,38 @@ class State:
                 )
             found.update(matches)
         return sorted(found)
+
+
+def _series_entries(
+    settings: Settings, log: Log, arranged: Arrangement, part: ModelRecord, relative: Floats
+) -> list[JsonDict]:
+    series, forecasters = arranged.grouping.series, part.outputs.forecasters
+    status = log["status"] if arranged.order is None else log["status"][arranged.order]
+    is_issued: Mask = np.logical_or.reduce(~np.isnan(part.predictions), axis=1)
+    is_pending = is_issued & np.isnan(arranged.outcomes) & (status != DONE)
+    # A series that `by` splits has weights for each of its groups, which are averaged.
+    first = first_rows((arranged.grouping.pooled_series or arranged.grouping.groups).codes)
+    weights = np.zeros((series.size, len(forecasters)))
+    each = part.model.next_weights(*arranged.series_labels()[1:]).mean(axis=1)
+    np.add.at(weights, series.codes[first], each)
+    weights /= np.bincount(series.codes[first])[:, None]
+
+    def times(reduce: np.ufunc, among: Mask) -> list[Any]:
+        ticks = per_code(reduce, series.codes, arranged.time.ticks, among)
+        cells = moment_cells(np.where(ticks > -NEVER, ticks, NEVER), settings.scale, settings.zone)
+        return [_plain_time(cell) for cell in cells.to_list()]
+
+    columns = {
+        "series": series.names(),
+        "rows": np.bincount(series.codes[is_issued], minlength=series.size),
+        "log_from": times(np.minimum, status == OPEN),
+        "latest": times(np.maximum, is_issued),
+        "pending": np.bincount(series.codes[is_pending], minlength=series.size),
+        "pending_from": times(np.minimum, is_pending),
+        "relative_to_mean": relative,
+        "weights": [dict(zip(forecasters, row, strict=True)) for row in weights.tolist()],
+    }
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
 def _plain_time(cell: Any) -> Any:
@@ -201,7 +196,7 @@ def _text(shown: JsonDict) -> str:
         order = sorted(weights, key=lambda name: -abs(weights[name]))[:MOST_WEIGHTS_SHOWN]
         return ", ".join(f"{printable(name, 30)} {weights[name]:.2f}" for name in order)
 
-    options = ", ".join(f"{name}={value!r}" for name, value in shown["options"].items())
+    options = ", ".join(f"{k}={printable(repr(v), 200)}" for k, v in shown["options"].items())
     lines = [
         f"{printable(shown['file'], 200)}: {shown['layout']}, with the rule {shown['rule']} and "
         f"the loss {shown['loss']}.",

@@ -14,7 +14,7 @@ from ...tables.keys import Keys
 from ...tables.table import Table, counted
 from ...tables.timing import NEVER
 from ...tables.truth import Truth, UnmatchedError, read_truth
-from .log import DONE, NONE, OPEN, Log, Mask, differ
+from .log import DONE, NONE, OPEN, Log, Mask, differ, gather
 from .new_rows import NewRows, identity
 from .table import times_of
 from .window import planned_checkpoint
@@ -34,7 +34,7 @@ class Merged:
 
 
 def merge(old: Log, new: NewRows, truth_table: Table | None) -> Merged:
-    entries, settings = new.entries or old.take(np.zeros(0, np.int64)), new.settings
+    entries, settings = new.entries or old.emptied(), new.settings
     rows, is_tied = _matches(old, entries, new)
     added = np.flatnonzero(rows == NONE)
     rows[added] = len(old) + np.arange(len(added))
@@ -43,8 +43,8 @@ def merge(old: Log, new: NewRows, truth_table: Table | None) -> Merged:
     is_old, has_forecasts = np.arange(len(log)) < len(old), entries.answered(settings.pairs)
     is_fresh = had_forecasts & ~is_old
     is_fresh[rows[has_forecasts & ~had_forecasts[rows]]] = True
-    is_news = is_fresh | (~is_old & ~np.isnan(log["outcome"]))
-    planned = planned_checkpoint(log, series.codes, is_old, is_news, settings)
+    is_added = is_fresh | (~is_old & ~np.isnan(log["outcome"]))
+    planned = planned_checkpoint(log, series.codes, is_old, is_added, settings)
 
     # Rows that this run moves behind the checkpoint are fixed already. Otherwise a table that
     # restates its history every day would keep the checkpoint from ever moving.
@@ -53,7 +53,7 @@ def merge(old: Log, new: NewRows, truth_table: Table | None) -> Merged:
     is_fresh |= is_reissued & ~is_fixed
 
     notes: list[str] = []
-    offered, stray = _offered(log, entries, rows, is_tied, new)
+    offered, is_unmatched = _offered(log, entries, rows, is_tied, new)
     truth = truth_table and _read_truth(truth_table, log, series, new, notes)
     if truth and truth.dated:
         _add_versions(log, truth)
@@ -74,7 +74,7 @@ def merge(old: Log, new: NewRows, truth_table: Table | None) -> Merged:
             (is_corrected & is_learned) | (is_reissued & is_fixed),
             "row",
         ),
-        "Ignored, as the state remembers no forecast of them: {}.": (stray, "outcome"),
+        "Ignored, as the state remembers no forecast of them: {}.": (is_unmatched, "outcome"),
     }
     for text, (found, noun) in counts.items():
         if found.any():
@@ -95,7 +95,7 @@ def _matches(old: Log, entries: Log, new: NewRows) -> tuple[Ints, bool]:
     tied = np.flatnonzero(is_tied & (np.minimum(before, now) > 0)[key])
     if len(tied):
         _match_by_values(both, tied, dense_ranks(key[tied]), count, rows, new)
-    return np.append(candidates, NONE)[rows[count:]], bool(is_tied.any())
+    return gather(candidates, rows[count:], NONE), bool(is_tied.any())
 
 
 def _match_by_values(both: Log, tied: Ints, key: Ints, old: int, rows: Ints, new: NewRows) -> None:
@@ -103,16 +103,16 @@ def _match_by_values(both: Log, tied: Ints, key: Ints, old: int, rows: Ints, new
     pairs = [pair for pair in new.settings.pairs if pair in both.forecasts]
     values = np.column_stack([both.forecasts[pair][tied] for pair in pairs])
     side = (tied >= old).astype(np.int64)
-    speaks = np.zeros((2, key.max() + 1, values.shape[1]), bool)
-    np.logical_or.at(speaks, (side, key), ~np.isnan(values))
-    is_bare = (speaks[0].any(axis=1) & ~speaks[1].any(axis=1))[key] & (side == 1)
-    if (unclear := is_bare & ~np.isnan(both["outcome"][tied])).any():
+    answers = np.zeros((2, key.max() + 1, values.shape[1]), bool)
+    np.logical_or.at(answers, (side, key), ~np.isnan(values))
+    is_empty = (answers[0].any(axis=1) & ~answers[1].any(axis=1))[key] & (side == 1)
+    if (unclear := is_empty & ~np.isnan(both["outcome"][tied])).any():
         raise new.forecast_table.table.refusal(
             "several forecasts share this time, so it is unclear whose outcome this is. Repeat "
             "each row's forecasts beside its outcome.",
             int(np.argmax(new.entry == tied[unclear][0] - old)),
         )
-    values = np.where((speaks[0] & speaks[1])[key] & ~np.isnan(values), values, np.inf)
+    values = np.where((answers[0] & answers[1])[key] & ~np.isnan(values), values, np.inf)
     equal = joint_key(key, np.unique(values, axis=0, return_inverse=True)[1].ravel())
     outcomes = np.unique(both["outcome"][tied], return_inverse=True)[1]
 
@@ -140,12 +140,14 @@ def _take_forecasts(
     """Write the entries' forecasts into the rows that are not fixed. Tell which rows' values differ."""
     combined, is_changed = set(new.settings.pairs), np.zeros(len(log), bool)
     had_forecasts = log.answered(new.settings.pairs)
+    # An empty cell withdraws a forecast, but a row that a long table lacks does not.
+    can_withdraw = has_forecasts & (new.layout.output_labels() is None)
     for pair, values in entries.forecasts.items():
         held = log.forecasts[pair]
-        # An empty cell withdraws a forecast, but a row that a long table lacks does not.
-        is_given = ~np.isnan(values) | (has_forecasts & (new.layout.output_labels() is None))
+        at = np.flatnonzero((can_withdraw | ~np.isnan(values)) & differ(values, held[rows]))
+        if not len(at):
+            continue
         # A spreadsheet keeps 15 digits, and rounding to those is no new forecast.
-        at = np.flatnonzero(is_given & differ(values, held[rows]))
         at = at[~np.isclose(values[at], held[rows[at]], rtol=1e-12, atol=0.0)]
         if pair in combined:
             is_changed[rows[at]] = True
@@ -166,7 +168,7 @@ def _offered(
             is_given = (given == given) & (given != NEVER)
             values[to[is_given]] = given[is_given]
 
-    roles, stray = new.settings.roles, np.zeros(0, bool)
+    roles, is_unmatched = new.settings.roles, np.zeros(0, bool)
     if (roles.issued or roles.horizon) and not is_tied:
         # Earlier forecasts of the same time learn its outcome, though the table has left them out.
         columns = new.settings.label_columns()
@@ -174,13 +176,13 @@ def _offered(
         source = _source_of_outcomes(log, entries, names)
         source[rows] = NONE
         offer(to := np.flatnonzero(source != NONE), entries, source[to])
-    if (loose := new.loose) is not None:
-        source = _source_of_outcomes(log, loose, list(loose.labels))
-        offer(to := np.flatnonzero(source != NONE), loose, source[to])
-        key = identity(loose)
-        stray = ~np.isnan(loose["outcome"]) & ~np.isin(key, key[source[to]])
+    if (bare := new.bare) is not None:
+        source = _source_of_outcomes(log, bare, list(bare.labels))
+        offer(to := np.flatnonzero(source != NONE), bare, source[to])
+        key = identity(bare)
+        is_unmatched = ~np.isnan(bare["outcome"]) & ~np.isin(key, key[source[to]])
     offer(rows, entries, np.arange(len(entries)))
-    return offered, stray
+    return offered, is_unmatched
 
 
 def _source_of_outcomes(log: Log, source: Log, names: list[str]) -> Ints:
@@ -216,7 +218,7 @@ def _read_truth(
     except UnmatchedError as error:  # On a day like any other, no outcome may have come.
         notes.append(str(error))
         return None
-    if not truth.dated:  # `arrange` speaks of dated versions.
+    if not truth.dated:  # `arrange` answers of dated versions.
         notes += truth_notes(truth, new.layout)
     return truth
 

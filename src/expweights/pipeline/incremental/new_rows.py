@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Set
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -33,9 +34,10 @@ class NewRows:
     # The forecast table to answer, and for each of its rows the entry that stands for it, or NONE.
     forecast_table: ForecastTable
     entry: Ints
+    # The table's rows, each once, as a log would hold them.
     entries: Log | None = None
-    # Outcomes whose rows say only which series and time they are for.
-    loose: Log | None = None
+    # The outcomes of *bare* rows, which say only which series and time they are for.
+    bare: Log | None = None
 
 
 def read_first(table: Table, options: Options, has_truth: bool) -> NewRows:
@@ -51,8 +53,7 @@ def read_first(table: Table, options: Options, has_truth: bool) -> NewRows:
     scale = read_keys(forecast_table.table, layout).time.scale
     settings = Settings.of(layout, layout.key_columns(table).event, scale)
     settings = _with_spelling(settings, forecast_table.table, layout.roles)
-    entries = read_entries(layout, forecast_table, settings)
-    entries, entry = _distinct(entries, settings, layout, forecast_table)
+    entries, entry = _read_distinct(layout, forecast_table, settings)
     return NewRows(settings, layout, forecast_table, entry, entries)
 
 
@@ -63,26 +64,26 @@ def read_next(table: Table, settings: Settings, log: Log, has_truth: bool) -> Ne
     needed = (*roles.series, roles.time, roles.clock, *settings.event)
     if absent := [c for c in needed if c and not matching(c, table.columns)]:
         raise table.refusal(f"it lacks {listing(absent)}, which the state's tables have. Add it.")
-    is_silent = ~_has_forecasts(table, roles, settings)
+    lacks_forecasts = ~_has_forecasts(table, roles, settings)
     # Nixtla's `forecast` gives no cutoff. Its rows are one issue, and rows with outcomes are past.
     infers_cutoff = normalised(roles.issued or "") == "cutoff" and roles.issued not in table
     if infers_cutoff and roles.outcome in table:
-        is_silent |= ~_is_empty(table[str(roles.outcome)])
-    is_loose = np.full(len(table), any(column not in table for column in roles.by_columns))
+        lacks_forecasts |= ~_is_empty(table[str(roles.outcome)])
+    is_bare = np.full(len(table), any(column not in table for column in roles.by_columns))
     models = table.named("model", "model_id") if settings.layout in ("long", "hubverse") else []
     for column in filter(None, (roles.issued, roles.horizon, *models)):
-        is_loose |= _is_empty(table[column]) if column in table else True
-    is_loose &= is_silent
-    keyed = table.take(np.flatnonzero(~is_loose)) if is_loose.any() else table
+        is_bare |= _is_empty(table[column]) if column in table else True
+    is_bare &= lacks_forecasts
+    keyed = table.take(np.flatnonzero(~is_bare)) if is_bare.any() else table
 
     layout: Layout = replace(SavedLayout.of(settings), roles=roles)
-    loose = (
-        _loose(table.take(np.flatnonzero(is_loose)), layout, settings) if is_loose.any() else None
-    )
+    bare = None
+    if is_bare.any():
+        bare = _read_bare(table.take(np.flatnonzero(is_bare)), layout, settings)
     forecast_table, known = ForecastTable(keyed, {}), settings.forecasters
-    if not is_silent.all():
+    if not lacks_forecasts.all():
         if infers_cutoff:
-            keyed = _with_cutoff(keyed, layout, settings, log, loose)
+            keyed = _with_cutoff(keyed, layout, settings, log, bare)
         options = settings.options
         absent = [o for o in ("target", "known") if not table.resolve([getattr(options, o) or ""])]
         blank: dict[str, Any] = dict.fromkeys(absent)
@@ -95,16 +96,15 @@ def read_next(table: Table, settings: Settings, log: Log, has_truth: bool) -> Ne
         _refuse_unnamed_outcome(table, layout, known, has_truth)
     settings = _with_spelling(settings, forecast_table.table, roles)
     entries, entry = None, np.zeros(0, np.int64)
-    if not is_loose.all():
-        entries = read_entries(layout, forecast_table, settings)
-        entries, entry = _distinct(entries, settings, layout, forecast_table)
-    if is_loose.any():
-        forecast_table, entry = _whole(table, layout, forecast_table, entry, is_loose)
+    if not is_bare.all():
+        entries, entry = _read_distinct(layout, forecast_table, settings)
+    if is_bare.any():
+        forecast_table, entry = _whole(table, layout, forecast_table, entry, is_bare)
     if isinstance(layout, Wide):  # So that `apply` can read those who are absent today.
         usual = {name + suffix: (name, suffix) for name, suffix in settings.pairs}
         layout = replace(layout, parsed_names=usual | layout.parsed_names)
     layout = replace(layout, outputs=settings.outputs, benchmarks=settings.benchmarks)
-    return NewRows(settings, layout, forecast_table, entry, entries, loose)
+    return NewRows(settings, layout, forecast_table, entry, entries, bare)
 
 
 def identity(log: Log) -> Ints:
@@ -156,7 +156,7 @@ def _with_spelling(settings: Settings, table: Table, roles: Roles) -> Settings:
     )
 
 
-def _bare(table: Table, layout: Layout, settings: Settings) -> Log:
+def _read_unissued(table: Table, layout: Layout, settings: Settings) -> Log:
     """The series, times and outcomes of rows that do not say when they were issued."""
     roles = layout.roles
     by = tuple(c for c in roles.by if c in table and c not in (roles.issued, roles.horizon))
@@ -164,23 +164,23 @@ def _bare(table: Table, layout: Layout, settings: Settings) -> Log:
     return read_entries(replace(layout, roles=roles), ForecastTable(table, {}), settings)
 
 
-def _loose(table: Table, layout: Layout, settings: Settings) -> Log:
-    loose = _bare(table, layout, settings)
-    rows = np.flatnonzero(~np.isnan(loose["outcome"]))
+def _read_bare(table: Table, layout: Layout, settings: Settings) -> Log:
+    bare = _read_unissued(table, layout, settings)
+    rows = np.flatnonzero(~np.isnan(bare["outcome"]))
     if len(rows):
-        key, outcomes = dense_ranks(identity(loose)[rows]), loose["outcome"][rows]
+        key, outcomes = dense_ranks(identity(bare)[rows]), bare["outcome"][rows]
         problem = "{} is not the outcome that another row gives for this time. Keep one."
         differs = outcomes != outcomes[first_rows(key)[key]]
         table.take(rows).check(differs, str(layout.roles.outcome), problem)
-    return loose
+    return bare
 
 
 def _with_cutoff(
-    table: Table, layout: Layout, settings: Settings, log: Log, loose: Log | None
+    table: Table, layout: Layout, settings: Settings, log: Log, bare: Log | None
 ) -> Table:
     """Add as the cutoff each series' last time before its forecasts, or else any series' last."""
-    rows = _bare(table, layout, settings)
-    logs = [rows, log] if loose is None else [rows, log, loose]
+    rows = _read_unissued(table, layout, settings)
+    logs = [rows, log] if bare is None else [rows, log, bare]
     names = [name for name in log.labels if name.startswith("series")]
     times = np.concatenate([each["time"] for each in logs])
     columns = [pl.concat([each.labels[name].alias(name) for each in logs]) for name in names]
@@ -197,12 +197,14 @@ def _with_cutoff(
 
 
 def _has_forecasts(table: Table, roles: Roles, settings: Settings) -> Mask:
-    options = settings.options
-    ours = [f"{options.name}{suffix}" for part in settings.outputs for suffix in part.suffixes]
-    ours += [f"{options.name}{added.suffix}" for added in options.levels.columns]
-    ignored = {*ours, *(c for pattern in options.exclude for c in selected(pattern, table.columns))}
+    """Whether each row has any forecast. The layout cannot say, as it needs one to be recognised."""
+    options, everything = settings.options, dict.fromkeys(table.columns)
+    suffixes = [suffix for part in settings.outputs for suffix in part.suffixes]
+    suffixes += [added.suffix for added in options.levels.columns]
+    ignored = {f"{options.name}{suffix}" for suffix in suffixes}
+    ignored.update(c for pattern in options.exclude for c in selected(pattern, everything))
     columns = [c for c in roles.free(table) if c not in ignored]
-    chosen = {c for pattern in options.models for c in selected(pattern, columns)}
+    chosen = {c for pattern in options.models for c in selected(pattern, everything)}
     forecasters = settings.forecasters
     known = tuple(map(normalised, (*forecasters, *options.models)))
     if settings.layout in ("long", "hubverse") and table.named("value"):
@@ -219,14 +221,14 @@ def _has_forecasts(table: Table, roles: Roles, settings: Settings) -> Mask:
 def _is_empty(cells: pl.Series) -> Mask:
     if is_text(cells):
         distinct = cells.cast(pl.String).unique()
-        spoken = distinct.filter(filled(distinct).is_not_null())
-        return ~cells.cast(pl.String).is_in(spoken.implode()).fill_null(False).to_numpy()
+        present = distinct.filter(filled(distinct).is_not_null())
+        return ~cells.cast(pl.String).is_in(present.implode()).fill_null(False).to_numpy()
     return (cells.fill_nan(None) if cells.dtype.is_float() else cells).is_null().to_numpy()
 
 
-def _refuse_unnamed_outcome(table: Table, layout: Layout, known: set[str], is_clear: bool) -> None:
+def _refuse_unnamed_outcome(table: Table, layout: Layout, known: Set[str], has_truth: bool) -> None:
     """Without its outcome column, a table might be offering the outcome as a forecaster."""
-    if layout.roles.outcome in table or is_clear or layout.outputs[0].classes:
+    if layout.roles.outcome in table or has_truth or layout.outputs[0].classes:
         return
     new = sorted({name for outputs in layout.outputs for name in outputs.forecasters} - known)
     if new and isinstance(layout, Wide) and not layout.options.models:
@@ -236,10 +238,11 @@ def _refuse_unnamed_outcome(table: Table, layout: Layout, known: set[str], is_cl
         )
 
 
-def _distinct(
-    entries: Log, settings: Settings, layout: Layout, forecast_table: ForecastTable
+def _read_distinct(
+    layout: Layout, forecast_table: ForecastTable, settings: Settings
 ) -> tuple[Log, Ints]:
-    """Refuse repeats as ever, but let a row with only the outcome join the row with the forecasts."""
+    """The entries, and each row's. A row with only the outcome joins the row with its forecasts."""
+    entries = read_entries(layout, forecast_table, settings)
     key, rows = identity(entries), np.arange(len(entries))
     if key.max() + 1 == len(key):
         return entries, rows
@@ -256,12 +259,12 @@ def _distinct(
 
 
 def _whole(
-    table: Table, layout: Layout, forecast_table: ForecastTable, entry: Ints, is_loose: Mask
+    table: Table, layout: Layout, forecast_table: ForecastTable, entry: Ints, is_bare: Mask
 ) -> tuple[ForecastTable, Ints]:
     """The forecast table of the keyed rows, made fit to answer the whole table."""
     parsed = {name: number_cells(table, name) for name in forecast_table.parsed}
     if layout.output_labels() is not None:
         return replace(forecast_table, parsed=parsed), entry
     entries = np.full(len(table), NONE)
-    entries[~is_loose] = entry
+    entries[~is_bare] = entry
     return replace(forecast_table, table=table, parsed=parsed), entries

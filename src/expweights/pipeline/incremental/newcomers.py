@@ -6,6 +6,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 
 from ...core.arrays import Ints
 from ...tables.arrange import Arrangement, read_keys
@@ -34,19 +35,23 @@ def check_newcomers(
     names: set[str], log: Log, series: Ints, arranged: Arrangement, settings: Settings
 ) -> None:
     """Judge each newcomer on the log's rows since it came. One day's rows may prove nothing."""
-    arrivals: dict[int, set[str]] = {}
+    # Each check reads every column, so those who came within a factor of two in rows share one.
+    times, arrivals = np.sort(log["time"]), dict[int, dict[str, int]]()
     for name in names:
-        if len(times := log["time"][log.answered([(name, "")])]):
-            arrivals.setdefault(int(times.min()), set()).add(name)
-    whole, everyone = arranged.forecast_table, {*settings.forecasters, *settings.retired}
-    for since, doubtful in sorted(arrivals.items()):
-        rows = np.flatnonzero(log["time"] >= since)
+        if len(own := log["time"][log.answered([(name, "")])]):
+            later_rows = len(times) - int(np.searchsorted(times, own.min()))
+            arrivals.setdefault(later_rows.bit_length(), {})[name] = int(own.min())
+    everyone, roles = (
+        {*settings.forecasters, *settings.retired},
+        replace(settings.roles, clock=None),
+    )
+    for _, first_times in sorted(arrivals.items(), reverse=True):
+        rows = np.flatnonzero(log["time"] >= min(first_times.values()))
         rows = rows[np.lexsort((log["time"][rows], series[rows]))]
-        options = replace(settings.options, saved_names=tuple(everyone - doubtful))
-        roles = replace(settings.roles, clock=None)
+        options = replace(settings.options, saved_names=tuple(everyone.difference(first_times)))
         layout = replace(SavedLayout.of(settings), options=options, roles=roles)
-        table = whole.table.take(rows)
-        forecasts = {pair: cells.gather(rows) for pair, cells in whole.forecasts.items()}
+        table = arranged.forecast_table.table.take(rows)
+        forecasts = {pair: pl.Series(values[rows]) for pair, values in log.forecasts.items()}
         outcomes = arranged.in_table_order(arranged.latest)[rows]
         refuse_non_forecasts(
             layout, ForecastTable(table, forecasts), read_keys(table, layout), outcomes

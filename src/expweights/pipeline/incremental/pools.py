@@ -8,7 +8,7 @@ from ...core.arrays import Ints
 from ...tables.arrange import Arrangement
 from ...tables.codes import dense_ranks, joint_key, ranks_within
 from ...tables.grouping import POOL_SIZE
-from .log import DONE, NONE, OPEN, PENDING, Log, Mask, per_code
+from .log import DONE, NONE, OPEN, PENDING, Log, Mask, gather, per_code
 from .settings import Settings
 
 
@@ -19,7 +19,7 @@ def assign_pools(log: Log, series: Ints, settings: Settings) -> None:
     if not settings.has_bounded_pools:
         pools[new] = 0
     elif len(new):
-        first_times = per_code(np.minimum, series, log["time"], slice(None))[new]
+        first_times = per_code(np.minimum, series, log["time"])[new]
         sizes = np.bincount(pools[pools >= 0], minlength=len(pools) // POOL_SIZE + 1)
         places = np.repeat(np.arange(len(sizes)), np.maximum(POOL_SIZE - sizes, 0))
         pools[new[np.argsort(first_times, kind="stable")]] = places[: len(new)]
@@ -36,7 +36,7 @@ def move_late_series(
     issued = arranged.in_table_order(arranged.timing.issued)
     groups = arranged.in_table_order(arranged.grouping.groups.codes)
     is_old = log["group"] != NONE
-    until = per_code(np.maximum, groups, np.append(until, 0)[log["group"]], is_old)[groups]
+    until = per_code(np.maximum, groups, gather(until, log["group"], 0), is_old)[groups]
     is_behind: Mask = is_fresh & ~is_old & (issued <= until)
     if not is_behind.any():
         return is_behind

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
 from copy import copy
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -56,17 +56,17 @@ class NarrowModel(Model):
         return self._whole.seen()[:, self._shown]
 
 
-def without(retired: Collection[str], record: ModelRecord) -> ModelRecord:
+def without_retired(settings: Settings, record: ModelRecord) -> ModelRecord:
     """The record without the retired. Their share of a forecast that was issued joins its offset."""
     names, rounds, kept = record.outputs.forecasters, record.rounds, record.kept
-    is_shown = np.array([name not in retired for name in names])
+    is_shown = np.array([name in settings.forecasters for name in names], bool)
     if is_shown.all():
         return record
     assert kept is not None
     share = np.nansum(kept.weights[..., ~is_shown] * rounds.forecasts[..., ~is_shown], axis=-1)
     return replace(
         record,
-        outputs=replace(record.outputs, forecasters=tuple(n for n in names if n not in retired)),
+        outputs=replace(record.outputs, forecasters=tuple(compress(names, is_shown))),
         rounds=rounds._replace(forecasts=np.ascontiguousarray(rounds.forecasts[..., is_shown])),
         model=NarrowModel(record.model, np.flatnonzero(is_shown)),
         kept=kept._replace(weights=kept.weights[..., is_shown], offsets=kept.offsets + share),
@@ -74,11 +74,11 @@ def without(retired: Collection[str], record: ModelRecord) -> ModelRecord:
 
 
 def withdraw(log: Log, rows: Ints, settings: Settings) -> None:
-    """Erase the retired from rows that the checkpoint forecast without them, and must learn so."""
+    """Erase the retired from rows that the checkpoint forecast without them, as it must learn them."""
     for at, outputs in enumerate(settings.outputs):
         for k, name in enumerate(outputs.forecasters):
             for output, suffix in enumerate(outputs.suffixes):
-                if name in settings.retired and (name, suffix) in log.forecasts:
+                if name not in settings.forecasters and (name, suffix) in log.forecasts:
                     values = log.forecasts[name, suffix]
                     share = log[f"weights {at}"][rows, output, k] * values[rows]
                     log[f"offsets {at}"][rows, output] += np.nan_to_num(share)

@@ -74,7 +74,7 @@ class SavedState:
         for name in PLACES:
             rows[name][places != NONE] = log[name][places[places != NONE]]
         is_kept = (log["id"] < change.first_id) & ~np.isin(log["id"], rows["id"])
-        log = log.take(np.flatnonzero(is_kept)) + rows
+        log = log.filter(is_kept) + rows
         # The models cannot shrink, so forecasters that had just joined are retired.
         retired = sorted({*now.forecasters, *now.retired} - change.settings.forecasters)
         settings = replace(

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, fields, replace
+from functools import cached_property
 from typing import Any, get_args, get_type_hints
 from zoneinfo import ZoneInfo
 
@@ -47,6 +48,7 @@ class Settings:
     event: tuple[str, ...]
     # Forecasters are in order of arrival, which is their order in the models.
     outputs: tuple[Outputs, ...]
+    # The kind of times, as in `Times.scale`.
     scale: Any
     # The time zone that a table's times were in, if any had one.
     zone: str | None = None
@@ -75,15 +77,23 @@ class Settings:
     def has_bounded_pools(self) -> bool:
         return self.pooled and self.options.pool is None
 
-    @property
-    def forecasters(self) -> set[str]:
-        return {name for outputs in self.outputs for name in outputs.forecasters} - {*self.retired}
+    @cached_property
+    def forecasters(self) -> frozenset[str]:
+        everyone = frozenset(name for outputs in self.outputs for name in outputs.forecasters)
+        return everyone.difference(self.retired)
 
-    @property
+    @cached_property
     def pairs(self) -> list[tuple[str, str]]:
         """The forecaster and suffix of each forecast that is combined."""
         pairs = ((n, s) for o in self.outputs for n in o.forecasters for s in o.suffixes)
-        return [pair for pair in pairs if pair[0] not in self.retired]
+        return [pair for pair in pairs if pair[0] in self.forecasters]
+
+    def without(self, forecasters: Iterable[str]) -> Settings | None:
+        """The settings with these retired too, or None if an output would have no forecaster."""
+        retired = {*self.retired, *forecasters}
+        if any(retired.issuperset(outputs.forecasters) for outputs in self.outputs):
+            return None
+        return replace(self, retired=tuple(sorted(retired)))
 
     def label_columns(self) -> dict[str, str]:
         """The log's columns of text, each with the table's column that it holds."""
@@ -193,9 +203,14 @@ class Settings:
 
     def described(self) -> Document:
         # Options at their defaults are left out, so that a new option needs no migration.
-        defaults = asdict(Options()) | {"saved_names": self.options.saved_names}
-        options = {k: v for k, v in asdict(self.options).items() if v != defaults[k]}
-        return asdict(self) | {"options": options}
+        defaults = vars(Options(saved_names=self.options.saved_names))
+        options = {k: v for k, v in _shallow(self.options).items() if v != defaults[k]}
+        outputs = tuple(map(_shallow, self.outputs))
+        return _shallow(self) | {
+            "options": options,
+            "roles": asdict(self.roles),
+            "outputs": outputs,
+        }
 
     @classmethod
     def restored(cls, saved: Document) -> Settings:
@@ -226,6 +241,11 @@ def as_prior(prior: Any) -> dict[str, float] | None:
         raise InputError("prior must map each forecaster's name to a weight.")
     masses = as_floats(list(dict(prior).values()), "prior", (None,)).tolist()
     return dict(zip(map(str, prior.keys()), masses, strict=True))
+
+
+def _shallow(record: Any) -> Document:
+    """Like `asdict`, which would copy every forecaster's name."""
+    return {field.name: getattr(record, field.name) for field in fields(record)}
 
 
 def _require_types(record: Any) -> None:

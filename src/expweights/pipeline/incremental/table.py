@@ -17,7 +17,7 @@ from ...tables.layouts.wide import Wide
 from ...tables.read.times import DAY, HOUR, Times
 from ...tables.table import Table, TableSource
 from ...tables.timing import NEVER
-from .log import NONE, OPEN, Log
+from .log import NONE, OPEN, Log, gather
 from .settings import Settings
 
 OUTCOME, ROW = "expweights outcome", "expweights row"
@@ -87,7 +87,7 @@ def arrange_log(
             (log["status"] == OPEN) | (log["horizon"] < 0), len(horizons), log["horizon"]
         )
         columns[HORIZON] = pl.Series([*horizons, None]).gather(slots)
-    positions = np.append(source.position(np.arange(len(source))), NONE)[rows]
+    positions = gather(source.position(np.arange(len(source))), rows, NONE)
     table = _LogTable(pl.DataFrame(columns), source.sources, positions, index)
     # The log still holds the values of the retired, which are not to be judged again.
     options = replace(settings.options, saved_names=settings.options.saved_names + settings.retired)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ...core.arrays import Ints
+from ...core.errors import InputError
 from ...tables.codes import TimeIndex, dense_ranks, first_rows, joint_key
 from ...tables.periods import RECENT_GAPS
 from ...tables.read.times import DAY
@@ -18,11 +19,14 @@ LOG_LENGTH, LOG_DAYS = 100, 7
 MOST_ISSUES, SHORTEST_LOG = 300_000, 30
 """Every run plays the log again, so in a large panel it is shorter by default."""
 
-PATIENCE, PATIENCE_DAYS = 400, 30
+EXPIRY_ISSUES, EXPIRY_DAYS = 400, 30
 """A row expires when its outcome is overdue by so many issues beyond the log, and so many days.
 
 A pool waits as long for a silent series, if that keeps the log within `MOST_ISSUES`.
 """
+
+FREE_CELLS, MOST_CELLS_PER_VALUE = 100_000_000, 200
+"""Beyond the first number of cells, of which a run needs 90 bytes each, the log must not be sparse."""
 
 CONTEXT = RECENT_GAPS + 4
 """So many of a series' times stay behind the checkpoint, besides the delay, to show its period."""
@@ -33,14 +37,14 @@ def log_length(settings: Settings, series: int) -> int:
 
 
 def planned_checkpoint(
-    log: Log, series: Ints, is_timed: Mask, is_news: Mask, settings: Settings
+    log: Log, series: Ints, is_timed: Mask, is_added: Mask, settings: Settings
 ) -> Ints:
     """For each row, the moment up to which its series, or its pool, may enter the checkpoint.
 
     Issues are counted back from the latest time that this run adds. So rows dated far ahead by
     mistake push nothing out of the log, and neither does a run that adds nothing.
     """
-    newest = per_code(np.maximum, series, log["time"], is_news)[series]
+    newest = per_code(np.maximum, series, log["time"], is_added)[series]
     is_counted, has_outcome = is_timed & (log["time"] <= newest), ~np.isnan(log["learned"])
     has_forecasts = log.answered(settings.pairs)
     length, day = log_length(settings, int(series.max()) + 1), _day(settings)
@@ -54,14 +58,16 @@ def planned_checkpoint(
             0 if settings.log_length else LOG_DAYS * day,
         ),
         # Where outcomes never come, the log must still not grow for ever.
-        _before_latest(series, log["issued"], is_counted, length + PATIENCE, PATIENCE_DAYS * day),
+        _before_latest(
+            series, log["issued"], is_counted, length + EXPIRY_ISSUES, EXPIRY_DAYS * day
+        ),
     )
     if not settings.pooled:
         return planned
     # New rows have no pool yet, but their series may.
-    pools = np.maximum(per_code(np.maximum, series, log["pool"], slice(None)), NONE)[series] - NONE
-    shared: Ints = per_code(np.maximum, pools, planned, slice(None))[pools]
-    if (wait := min(PATIENCE, MOST_ISSUES // (int(series.max()) + 1) - length)) <= 0:
+    pools = np.maximum(per_code(np.maximum, series, log["pool"]), NONE)[series] - NONE
+    shared: Ints = per_code(np.maximum, pools, planned)[pools]
+    if (wait := min(EXPIRY_ISSUES, MOST_ISSUES // (int(series.max()) + 1) - length)) <= 0:
         return shared
 
     # A pool waits for a silent series, at its last issue and at its last one with an outcome.
@@ -72,11 +78,25 @@ def planned_checkpoint(
         is_last |= among & (log["issued"] == last) & (last <= shared)
     if not is_last.any():
         return shared
-    is_open &= log["time"] <= per_code(np.maximum, pools, newest, slice(None))[pools]
-    span = PATIENCE_DAYS * day * wait // PATIENCE
+    is_open &= log["time"] <= per_code(np.maximum, pools, newest)[pools]
+    span = EXPIRY_DAYS * day * wait // EXPIRY_ISSUES
     is_last &= log["issued"] > _before_latest(pools, log["issued"], is_open, length + wait, span)
     held: Ints = per_code(np.minimum, pools, log["issued"], is_last)[pools] - 1
     return np.minimum(shared, held, out=held)
+
+
+def require_room(old: Log, added: Log, settings: Settings) -> None:
+    """Refuse a log that would be huge and nearly empty: it has a cell for each row and forecaster."""
+    rows, width = len(old) + len(added), len(settings.pairs)
+    if rows * width <= FREE_CELLS:
+        return
+    values = sum(np.count_nonzero(v == v) for log in (old, added) for v in log.forecasts.values())
+    if rows * width > FREE_CELLS + MOST_CELLS_PER_VALUE * values:
+        raise InputError(
+            f"The state would hold {len(settings.forecasters):,} forecasters for {rows:,} rows, "
+            "with nearly every pair empty. Give the series' models common names, keep a state for "
+            "each set of series, or pass a smaller --log-length."
+        )
 
 
 def rows_to_keep(
@@ -91,8 +111,8 @@ def rows_to_keep(
     if is_waiting.any() and is_moved.any():
         issues, codes = TimeIndex.of(series[is_moved], log["issued"][is_moved]), series[is_waiting]
         log["age"][is_waiting] += issues.bounds(codes)[1] - issues.after(codes, due[is_waiting] - 1)
-    has_expired = is_waiting & (log["age"] >= PATIENCE)
-    has_expired &= due + PATIENCE_DAYS * _day(settings) <= until
+    has_expired = is_waiting & (log["age"] >= EXPIRY_ISSUES)
+    has_expired &= due + EXPIRY_DAYS * _day(settings) <= until
     log["status"][has_expired] = DONE
 
     is_open, time = log["status"] == OPEN, log["time"]

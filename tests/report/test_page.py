@@ -171,3 +171,15 @@ def test_a_browser_shows_the_page(tmp_path):
     assert not {"script", "img", "b"} & set(page.tags)
     pixels = imread(tmp_path / "page.png")
     assert np.mean(pixels[..., 2] - pixels[..., 0] > 0.3) > 0.01  # The charts' blue.
+
+
+def test_many_benchmarks_and_targets_leave_the_text_and_the_page_short():
+    models = [*MODELS, *(f"rival {k:02}" for k in range(40))]
+    table = noisy_table(series=23, rows=12, models=models).rename({"unique_id": "target"})
+    result = ew.combine(table, id="target", benchmark="rival*")
+    assert (len(result.summary["benchmarks"]), len(result.summary["targets"])) == (40, 23)
+    for text in (str(result), Page(result._repr_html_()).text):
+        text = " ".join(text.split())
+        assert "Not shown: 30 more benchmarks" in text
+        assert "Not shown: 3 more targets" in text
+        assert text.count("rival 09") > 0 == text.count("rival 10")

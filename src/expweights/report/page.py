@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from functools import cache
 from io import StringIO
 from typing import TYPE_CHECKING, Any
 
@@ -33,7 +34,12 @@ def notebook_display(summary: JsonDict) -> str:
 
 
 def _render(template: str, **values: Any) -> str:
-    environment = Environment(
+    return _environment().get_template(template).render(values, text=text, words=words)
+
+
+@cache
+def _environment() -> Environment:
+    return Environment(
         loader=PackageLoader(__package__),
         autoescape=True,
         undefined=StrictUndefined,
@@ -41,7 +47,6 @@ def _render(template: str, **values: Any) -> str:
         lstrip_blocks=True,
         finalize=lambda value: words.printable(value) if type(value) is str else value,
     )
-    return environment.get_template(template).render(values, text=text, words=words)
 
 
 def _svg(chart: Chart) -> Markup:

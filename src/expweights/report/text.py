@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 from textwrap import wrap
+from typing import Any
 
 from ..tables.table import counted, listing
 from .measures import COMPARED, usual_intervals
@@ -13,6 +14,7 @@ from .words import aligned, change, loss_label, multiple, number, percent, print
 
 WIDTH, NAME_WIDTH = 100, 44
 MOST_LISTED, MOST_NAMED = 20, 100
+MOST_BENCHMARKS, MOST_TARGETS = 10, 20
 
 MOST_LABELS, LARGEST_LABELS = 24, 5
 """Of more labels than the first number, the terminal shows the second: those with the most loss."""
@@ -34,22 +36,23 @@ def summary_text(summary: JsonDict) -> str:
     sections = [
         [summary["timing"], *(f"Note: {note}" for note in notes(summary))],
         [summary["verdict"]["headline"], *wrapped(*verdict_sentences(summary))],
-        wrapped(*(benchmark["text"] for benchmark in summary["benchmarks"])),
+        wrapped(*benchmark_sentences(summary)),
         _score_lines(summary),
         *_detail_sections(summary, name),
     ]
-    for target in summary["targets"]:
+    for target in summary["targets"][:MOST_TARGETS]:
         sections += [
             wrapped(f"Target {printable(target['target'], 60)}. {target['verdict']['headline']}")
-            + wrapped(*verdict_sentences(target), *(one["text"] for one in target["benchmarks"])),
+            + wrapped(*verdict_sentences(target), *benchmark_sentences(target)),
             *_detail_sections(target, name),
         ]
+    sections.append(omitted(summary["targets"], MOST_TARGETS, "target"))
     sections.append(wrapped(*regret_sentences(summary)))
     if intervals and intervals["scored_rows"]:
         sections += [
             wrapped(f"Intervals. {intervals['verdict']['text']}"),
-            wrapped(*(benchmark["text"] for benchmark in intervals["benchmarks"])),
-            _measure_lines(intervals, name),
+            wrapped(*benchmark_sentences(intervals)),
+            aligned(measure_table(intervals, name)),
             wrapped(*regret_sentences(intervals)),
         ]
     if summary["bands"]:
@@ -60,7 +63,8 @@ def summary_text(summary: JsonDict) -> str:
 
 def _detail_sections(section: JsonDict, name: str) -> list[list[str]]:
     tables = [breakdown_table(section, one, MOST_LABELS) for one in section["breakdowns"]]
-    return [_measure_lines(section, name), *([f"{title}:", *aligned(t)] for title, t in tables)]
+    measures = aligned(measure_table(section, name))
+    return [measures, *([f"{title}:", *aligned(table)] for title, table in tables)]
 
 
 def paragraphs(sections: list[list[str]]) -> str:
@@ -96,6 +100,17 @@ def verdict_sentences(section: JsonDict) -> list[str]:
     return [section["verdict"]["text"], *_series_sentences(section["series"]), *mixed]
 
 
+def benchmark_sentences(section: JsonDict) -> list[str]:
+    texts = [benchmark["text"] for benchmark in section["benchmarks"]]
+    return texts[:MOST_BENCHMARKS] + omitted(texts, MOST_BENCHMARKS, "benchmark")
+
+
+def omitted(entries: list[Any], most: int, noun: str) -> list[str]:
+    """A sentence on the entries beyond the first `most`, if there are any."""
+    rest = len(entries) - most
+    return [f"Not shown: {counted(rest, 'more ' + noun)}. --json has them all."] if rest > 0 else []
+
+
 def _series_sentences(series: JsonDict | None) -> list[str]:
     if not series or series["count"] == 1:
         return []
@@ -116,10 +131,13 @@ def listed_scores(summary: JsonDict) -> tuple[list[JsonDict], int]:
     if len(ranked) > MOST_LISTED:
         by_weight = sorted(ranked, key=lambda name: -abs(weights[name] or 0.0))
         kept = {*ranked[: MOST_LISTED // 2], *by_weight[: MOST_LISTED // 4]}
+    benchmarks = [row["name"] for row in summary["scores"] if row["kind"] == "benchmark"]
+    hidden = set(benchmarks[MOST_BENCHMARKS:])
     rows = [
         row
         for row in summary["scores"]
         if (row["name"] in kept if row["kind"] == "forecaster" else summary["scored_rows"])
+        and not (row["kind"] == "benchmark" and row["name"] in hidden)
     ]
     return rows, len(ranked) - len(kept)
 
@@ -157,8 +175,8 @@ def score_table(summary: JsonDict, rows: list[JsonDict]) -> list[list[str]]:
 
 
 def _score_lines(summary: JsonDict) -> list[str]:
-    rows, omitted = listed_scores(summary)
-    more = [f"{omitted:,} more forecasters are in --json and result.scores."] if omitted else []
+    rows, rest = listed_scores(summary)
+    more = [f"{rest:,} more forecasters are in --json and result.scores."] if rest else []
     remarks = wrapped(weight_sentence(summary), *more, *oracle_sentences(summary))
     return aligned(score_table(summary, rows), left=2) + remarks
 
@@ -177,7 +195,7 @@ def breakdown_table(
         loss = (
             ("WIS", "wis") if row.get("wis") is not None else (loss_label(section["loss"]), "loss")
         )
-        benchmarks = row["relative_to_benchmarks"].items()
+        benchmarks = list(row["relative_to_benchmarks"].items())[:MOST_BENCHMARKS]
         return [
             ("", printable(str(row["label"]), NAME_WIDTH)),
             (loss[0], number(row[loss[1]])),
@@ -238,11 +256,12 @@ def measure_table(section: JsonDict, name: str) -> list[list[str]]:
         ]
     if not measures:
         return []
-    names = [name, "mean", "median", *measures[0][1].get("benchmarks", ())]
-    return [["", *(printable(name, NAME_WIDTH) for name in names)]] + [
-        [label, *map(show, [*(of[c] for c in COMPARED), *of.get("benchmarks", {}).values()])]
-        for label, of, show in measures
-    ]
+    benchmarks = list(measures[0][1].get("benchmarks", ()))[:MOST_BENCHMARKS]
+    table = [["", *(printable(n, NAME_WIDTH) for n in (name, "mean", "median", *benchmarks))]]
+    for label, of, show in measures:
+        values = [of[rival] for rival in COMPARED] + [of["benchmarks"][b] for b in benchmarks]
+        table.append([label, *map(show, values)])
+    return table
 
 
 def band_table(summary: JsonDict) -> list[list[str]]:
@@ -262,10 +281,6 @@ def band_table(summary: JsonDict) -> list[list[str]]:
             ]
         )
     return table
-
-
-def _measure_lines(section: JsonDict, name: str) -> list[str]:
-    return aligned(measure_table(section, name))
 
 
 def regret_sentences(section: JsonDict) -> list[str]:
@@ -309,5 +324,8 @@ def table_details(summary: JsonDict) -> list[tuple[str, str]]:
     return [
         ("Table", read + (", series pooled" if summary["pooled"] else "")),
         ("Columns", "; ".join(f"{k} {listing(v)}" for k, v in summary["columns"].items()) or "-"),
-        (f"Forecasters ({len(names):,})", listing(names, MOST_NAMED if len(names) < 100 else 30)),
+        (
+            f"Forecasters ({len(names):,})",
+            listing(names, MOST_NAMED if len(names) < MOST_NAMED else 30),
+        ),
     ]

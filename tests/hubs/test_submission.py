@@ -206,10 +206,26 @@ def test_what_the_hub_would_refuse_is_not_written(tmp_path, change, words):
     change(first_task(tasks))
     result = run(write_hub(tmp_path, TABLE, tasks))
     earlier = tmp_path / f"{LAST}-team-mix.csv"
-    earlier.write_text("yesterday")
     with pytest.raises(ew.InputError, match=words):
         result.submission(tmp_path)
+    assert not earlier.exists()
+    earlier.write_text("yesterday")
+    with pytest.raises(ew.InputError):
+        result.submission(tmp_path)
     assert earlier.read_text() == "yesterday"
+
+
+@pytest.mark.parametrize(
+    "edit", [pl.lit("checked").alias("remark"), pl.lit("about 5").alias("value")]
+)
+def test_an_earlier_submission_whose_rows_cannot_be_kept_is_not_replaced(tmp_path, edit):
+    result = run(write_hub(tmp_path, TABLE, tasks_json()))
+    path = result.submission(tmp_path)
+    pl.read_csv(path, infer_schema=False).with_columns(edit, target=pl.lit("peak")).write_csv(path)
+    before = path.read_bytes()
+    with pytest.raises(ew.InputError, match=path.name):
+        result.submission(tmp_path)
+    assert path.read_bytes() == before
 
 
 def test_required_values_that_are_all_there_pass_and_a_required_target_does_not(tmp_path):

@@ -112,6 +112,26 @@ def test_out_does_not_replace_a_sheet_that_it_would_not_hold_in_full(command, na
         assert "would overwrite" in error
 
 
+@pytest.mark.parametrize("option", ["--out", "--weights"])
+def test_an_input_is_not_overwritten_however_it_was_named(command, tmp_path, monkeypatch, option):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("USERPROFILE", str(tmp_path))
+    Path("folder").mkdir()
+    Path("folder/a.csv").write_text(PLAIN)
+    for given in ("folder", "~/folder/a.csv --where y=5"):
+        status, _, error = command(f"{given} {option} folder/a.csv")
+        assert (status, Path("folder/a.csv").read_text()) == (2, PLAIN)
+        assert "would overwrite" in error
+
+
+def test_a_hubs_output_may_be_written_again_beside_its_inputs(command):
+    Path("folder").mkdir()
+    hub().table.write_csv("folder/models.csv")
+    hub().options["truth"].write_csv("truth.csv")
+    for _ in range(2):
+        assert command("folder --truth truth.csv --out folder/ours.csv")[0] == 0
+
+
 def test_weights_are_those_of_the_rows_that_are_written(command):
     wide_table().tail(2).drop("y").write_csv("future.csv")
     result = combine("in.csv")

@@ -89,9 +89,9 @@ def combine(
         if out is not None:
             is_alone = (future or given) == sources[:1]
             holds_first = is_alone and _is_same(out, sources[0]) and _holds(result, out)
-            _refuse_to_overwrite(out, "--out", sources[holds_first:])
+            _refuse_to_overwrite(out, "--out", sources[holds_first:], result)
         if weights is not None:
-            _refuse_to_overwrite(weights, "--weights", sources)
+            _refuse_to_overwrite(weights, "--weights", sources, result)
         if submission is not None:
             result.submission(submission)
         if report is not None:
@@ -121,7 +121,9 @@ def _paths(sources: list[Path] | dict[str, Path]) -> list[Path]:
 
 
 def _is_same(out: Path, path: Path | None) -> bool:
-    return path is not None and out.exists() and path.exists() and out.samefile(path)
+    if path is None or not (out.exists() and path.expanduser().exists()):
+        return False
+    return out.samefile(path.expanduser())
 
 
 def _holds(result: "Result", path: Path) -> bool:
@@ -135,8 +137,28 @@ def _holds(result: "Result", path: Path) -> bool:
     return not saved.lacks_rows and {*saved.columns} <= {*result.forecasts.columns}
 
 
-def _refuse_to_overwrite(out: Path, option: str, inputs: list[Path | None]) -> None:
-    if any(_is_same(out, path) for path in inputs):
+def _is_earlier_output(path: Path, result: "Result") -> bool:
+    """Whether a file has only our own rows of a hub, which no run takes for an input."""
+    from ..tables.read.files import read_file
+
+    table, layout = read_file(path), result.layout
+    models = {
+        name for column in table.named("model_id", "model") for name in table[column].unique()
+    }
+    return not layout.keeps_rows and models == {layout.combined_name}
+
+
+def _refuse_to_overwrite(
+    out: Path, option: str, inputs: list[Path | None], result: "Result"
+) -> None:
+    from ..tables.read.files import tables_in
+
+    if not out.exists():
+        return
+    folders = [path.expanduser() for path in inputs if path and path.expanduser().is_dir()]
+    is_in_folder = any(_is_same(out, file) for folder in folders for file in tables_in(folder))
+    is_named = any(_is_same(out, path) for path in inputs)
+    if is_named or (is_in_folder and not _is_earlier_output(out, result)):
         raise InputError(
             f"{out}: {option} would overwrite this input with a table that lacks some of its rows "
             "or columns. Choose another file."

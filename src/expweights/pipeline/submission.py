@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -68,9 +67,8 @@ def write_submission(result: Result, folder: Path) -> Path:
     if config and folder.resolve() == model_output_folder(config.path.parents[1]):
         folder /= name
     path = _path(folder, f"{round_id}-{name}", entry)
-    frame = pl.concat(
-        [frame, *_other_outputs(path, frame, types, config, entry)], how="vertical_relaxed"
-    )
+    others = _other_outputs(path, frame, types, config, entry)
+    frame = pl.concat([frame, *others], how="vertical_relaxed")
     if problem := next(problems(frame, entry), None):
         raise InputError(
             f"{config.path if config else path}: the hub would refuse this submission, as "
@@ -202,15 +200,19 @@ def _other_outputs(
     path: Path, ours: pl.DataFrame, types: ColumnTypes, config: HubConfig | None, entry: Round
 ) -> Sequence[pl.DataFrame]:
     """The rows of an earlier file that are of other targets or output types than this run's."""
-    with suppress(InputError):  # A file that is no submission of this hub's has nothing to keep.
-        table = read_file(path)
-        if set(table.columns) == set(ours.columns):
-            earlier = _typed(table, types, config).select(ours.columns)
-            named = {key for task in entry.tasks for target in task.targets for key in target.keys}
-            keys = [c for c in ours.columns if c in (*named, "target", KIND)]
-            others = earlier.join(ours, keys, "anti", nulls_equal=True, maintain_order="left")
-            return [others] if others.height else []
-    return []
+    if not path.is_file() or not path.stat().st_size:
+        return []
+    table = read_file(path)
+    if set(table.columns) != set(ours.columns):
+        raise table.refusal(
+            f"its columns are not {listing(ours.columns)}, so its rows cannot be kept in the "
+            "submission. Correct the file, or remove it."
+        )
+    earlier = _typed(table, types, config).select(ours.columns)
+    named = {key for task in entry.tasks for target in task.targets for key in target.keys}
+    keys = [c for c in ours.columns if c in (*named, "target", KIND)]
+    others = earlier.join(ours, keys, "anti", nulls_equal=True, maintain_order="left")
+    return [others] if others.height else []
 
 
 def _write(frame: pl.DataFrame, path: Path) -> None:

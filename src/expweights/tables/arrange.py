@@ -13,7 +13,7 @@ from ..core.arrays import Floats, Ints
 from ..forecast.rounds import Rounds
 from .codes import Factor, TimeIndex, dense_ranks, first_rows, joint_key
 from .grouping import Grouping, ModelIndices
-from .horizons import future_horizons, learned_horizons
+from .horizons import future_horizons
 from .keys import Keys, refuse_duplicates, refuse_repeats
 from .layout import ForecastTable, Layout, Outputs
 from .read.times import Times
@@ -160,11 +160,9 @@ def arrange_future(
     keys = read_keys(table, layout)
     now = Timing(np.zeros(rows, np.int64), np.ones(rows, np.int64), "")
     unknown = np.full(rows, np.nan)
-    if layout.roles.issued and not (keys.issued or keys.horizon) and learned.horizons:
-        last = None if past is None else _last_outcome_times(past, keys)
+    if layout.roles.issued and not keys.horizon and learned.horizons:
+        last = None if past is None or keys.issued else _last_outcome_times(past, keys)
         keys = replace(keys, horizon=future_horizons(keys, learned.horizons, last))
-    elif keys.issued and not keys.horizon and learned.horizons and layout.options.issued_at is None:
-        keys = replace(keys, horizon=learned_horizons(keys, keys.issued, learned.horizons))
     grouping = Grouping.of(table, keys, layout, learned)
     return _in_order(layout, forecast_table, keys, now, grouping, learned, unknown, unknown, [])
 

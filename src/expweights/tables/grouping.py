@@ -9,11 +9,11 @@ import polars as pl
 
 from ..core.arrays import Ints
 from .codes import Factor, first_rows, ranks_within
+from .horizons import horizons
 from .keys import Keys
 from .layout import Layout
 from .read.times import DAY, HOUR
 from .table import Table, normalised
-from .timing import horizons
 
 POOL_SIZE = 250
 """The most series in a pool that nobody asked for. More add little, and pools run side by side."""

@@ -10,8 +10,9 @@ from .clocks import time_of_day
 from .codes import Factor, TimeIndex, dense_ranks, first_rows, joint_key, ranks_within
 from .keys import Keys
 from .layout import Layout
-from .periods import ELSEWHERE, Mask, months
+from .periods import ELSEWHERE, months
 from .read.times import DAY, HOUR, Times
+from .table import Mask
 
 
 def horizons(keys: Keys, layout: Layout) -> Factor | None:
@@ -31,41 +32,31 @@ def horizons(keys: Keys, layout: Layout) -> Factor | None:
     return _factor(_steps_ahead(series, time, keys.issued, ranks))
 
 
-def future_horizons(keys: Keys, learned: Factor, last: tuple[Times, Times] | None) -> Factor:
-    """The horizons of a table that is all forecast now, and so states no moment of issue.
+def future_horizons(keys: Keys, learned: Factor, last: tuple[Times, Times] | None) -> Factor | None:
+    """The horizons of a table that is all forecast now, or None if `horizons` must count them.
 
-    `last` has, for each row, the last two times at which its series had outcomes. Steps are counted
-    on from those if that gives horizons that were learned. Otherwise they are taken in turn.
+    One issue at sparse horizons does not show how long a step is. So each series takes the
+    `learned` horizons in turn, unless its times since the issue are out of proportion to them.
+
+    A table may state no issue. `last` then has, for each row, the last two times at which its series
+    had outcomes, and steps are counted on from those if that gives horizons that were learned.
     """
     series, time = keys.series.codes, keys.time
-    known = _rising(learned)
+    known = learned.labels.to_series().cast(pl.Int64).sort().to_numpy()
     ranks = ranks_within(series, time.ticks)
     steps = known[np.minimum(ranks, len(known) - 1)] + np.maximum(ranks + 1 - len(known), 0)
-    if last is not None:
+    if keys.issued is not None:
+        if len(known) < 2 or known[0] < 1 or ranks.max() + 1 != len(known):
+            return None
+        step, rest = np.divmod(np.subtract(*_positions(series, time, keys.issued)), steps)
+        if rest.any() or (step != step[first_rows(series)][series]).any():
+            return None
+    elif last is not None:
         before, origin = last
         elapsed, step = (np.subtract(*_positions(series, t, origin)) for t in (time, before))
         counted, rest = np.divmod(elapsed, np.maximum(-step, 1))
         steps = np.where(_throughout(series, (rest == 0) & np.isin(counted, known)), counted, steps)
     return _factor(steps)
-
-
-def learned_horizons(keys: Keys, issued: Times, learned: Factor) -> Factor | None:
-    """The `learned` horizons, if each series is forecast at times that lie in proportion to them.
-
-    One issue at sparse horizons does not show how long a step is, so it cannot count them itself.
-    """
-    series = keys.series.codes
-    known = _rising(learned)
-    ranks = ranks_within(series, keys.time.ticks)
-    if len(known) < 2 or known[0] < 1 or ranks.max() + 1 != len(known):
-        return None
-    step, rest = np.divmod(np.subtract(*_positions(series, keys.time, issued)), known[ranks])
-    is_even = not rest.any() and (step == step[first_rows(series)][series]).all()
-    return _factor(known[ranks]) if is_even else None
-
-
-def _rising(learned: Factor) -> Ints:
-    return learned.labels.to_series().cast(pl.Int64).sort().to_numpy()
 
 
 def _factor(values: np.ndarray) -> Factor:
@@ -93,18 +84,14 @@ def _steps_ahead(series: Ints, time: Times, issued: Times, ranks: Ints) -> Ints:
     calendar, size = TimeIndex.of(series, position), series.max() + 1
     within = np.diff(calendar.series) == 0
     gaps, owners = np.diff(calendar.ticks)[within], calendar.series[1:][within]
-    unit, smallest, common = (
-        np.zeros(size, np.int64),
-        np.full(size, 2**62),
-        np.zeros(size, np.int64),
-    )
+    unit, common, most = np.zeros((3, size), np.int64)
+    smallest = np.full(size, 2**62)
     np.gcd.at(unit, owners, gaps)
     np.minimum.at(smallest, owners, gaps)
     pairs = first_rows(dense_ranks(joint_key(series, elapsed)))
     np.gcd.at(common, series[pairs], elapsed[pairs])
     # Sparse windows may never show two times that are one step apart.
     unit = np.maximum(np.where(unit == smallest, unit, np.gcd(unit, common)), 1)[series]
-    most = np.zeros(size, np.int64)
     np.maximum.at(most, series, ranks)
     is_regular = (np.bincount(series[pairs]) <= most)[series]
     counts = _throughout(series, (elapsed % unit == 0) & (elapsed > 0) & is_regular)

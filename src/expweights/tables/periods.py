@@ -14,9 +14,8 @@ from numpy.typing import NDArray
 
 from ..core.arrays import Ints
 from .codes import TimeIndex
-from .read.times import DAY, MINUTE, Times
-
-Mask = NDArray[np.bool_]
+from .read.times import DAY, HOUR, MINUTE, Times
+from .table import Mask
 
 # Later than any time, for an end that the table does not show yet.
 UNSEEN = np.iinfo(np.int64).max - 2**40
@@ -110,9 +109,9 @@ class Periods:
             end[has_next] = np.minimum(end[has_next], self.first[following[has_next]] - 1)
         # A period that is being forecast has not been seen.
         on_grid[np.arange(len(moment))[issue][moment[issue] >= time.ticks]] = False
-        strays = np.cumsum(~on_grid & is_inside)
-        before = np.append(0, strays)[issues.bounds(issues.series)[0]]
-        return np.where(on_grid & (strays == before), end, moment)[issue]
+        off_grid = np.cumsum(~on_grid & is_inside)
+        before = np.append(0, off_grid)[issues.bounds(issues.series)[0]]
+        return np.where(on_grid & (off_grid == before), end, moment)[issue]
 
     def _extended(self, near: Ints, time: Times, other: Times) -> tuple[Mask, Ints]:
         """Whether other times are whole steps from these entries, and their periods' last ticks."""
@@ -137,13 +136,9 @@ class Periods:
             )
             stepped = np.where(self.anchor == ELSEWHERE, stepped, time.ticks - back)
         if time.zone is not None:  # Days and months follow the local clock when it changes.
-            shift = (
-                time.wall
-                - time.ticks
-                + stepped
-                - replace(time, ticks=stepped).in_zone(time.zone).wall
-            )
-            stepped = stepped + shift * (time.ticks - stepped >= 23 * 60 * MINUTE)
+            offsets = replace(time, ticks=stepped).in_zone(time.zone).wall - stepped
+            shift = time.wall - time.ticks - offsets
+            stepped = stepped + shift * (time.ticks - stepped >= 23 * HOUR)
         follows = np.diff(calendar.series, prepend=-1) == 0
         follows &= np.roll(self.last, 1) + 1 == self.first
         return np.where(follows, np.roll(time.ticks, 1), stepped)[self.entry]

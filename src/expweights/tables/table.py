@@ -17,6 +17,8 @@ from ..core.errors import InputError
 
 UNNAMED = "Unnamed: "
 
+Mask = NDArray[np.bool_]
+
 
 @dataclass(frozen=True)
 class TableSource:
@@ -126,7 +128,7 @@ class Table:
             place += f", column {column!r}"
         return InputError(f"{place}: {problem}")
 
-    def check(self, faulty: pl.Series | NDArray[np.bool_], column: str, problem: str) -> None:
+    def check(self, faulty: pl.Series | Mask, column: str, problem: str) -> None:
         """Refuse the first faulty cell of a column; `{}` in the problem stands for its content."""
         if faulty.any():
             row = faulty.arg_true()[0] if isinstance(faulty, pl.Series) else int(faulty.argmax())

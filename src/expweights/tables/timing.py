@@ -13,15 +13,12 @@ import numpy as np
 from ..core.arrays import Ints
 from .clocks import on_previous_day
 from .codes import TimeIndex
-from .horizons import horizons
 from .keys import Keys, read_times_like
 from .layout import Layout
 from .periods import LAST, UNSEEN, Periods
 from .read.times import DAY, Times
 from .table import Table, counted, normalised
 from .unclear import refuse_unclear
-
-__all__ = ["NEVER", "Timing", "find_timing", "horizons", "stated_known"]
 
 NEVER = np.iinfo(np.int64).max - 1
 

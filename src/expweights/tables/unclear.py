@@ -70,7 +70,7 @@ def refuse_unclear(table: Table, keys: Keys, layout: Layout, periods: Periods) -
         )
     taken = {*roles.keys, roles.known, *roles.excluded}
     for column in (*roles.unused, *(level for level in table.index if level not in taken)):
-        if column in table and (problem := _bearing(table, column, keys, layout, periods)):
+        if column in table and (problem := _timing_problem(table, column, keys, layout, periods)):
             raise table.refusal(f"{problem}, or else in --exclude.", column=column)
     if is_timed:
         return
@@ -99,8 +99,10 @@ def refuse_unclear(table: Table, keys: Keys, layout: Layout, periods: Periods) -
         )
 
 
-def _bearing(table: Table, column: str, keys: Keys, layout: Layout, periods: Periods) -> str | None:
-    """What an unused column says of the timing, with the option that would use it."""
+def _timing_problem(
+    table: Table, column: str, keys: Keys, layout: Layout, periods: Periods
+) -> str | None:
+    """How an unused column bears on the timing, if it does, and the option that would use it."""
     options, time = layout.options, keys.time
     rows, is_dated = _readable_rows(table[column])
     for words, option in ((ISSUE_WORDS, "--issued"), (KNOWN_WORDS, "--known")):
@@ -112,11 +114,13 @@ def _bearing(table: Table, column: str, keys: Keys, layout: Layout, periods: Per
     is_hinted = ISSUE_HINT.search(normalised(column)) is not None
     entry, time = np.arange(len(periods.first))[periods.entry][rows], time.take(rows)
     for other in _readings(table.take(rows), column):
-        if other.are_dates != time.are_dates or not (time.are_dates or _keeps_pace(time, other)):
+        if other.are_dates != time.are_dates or not (
+            time.are_dates or _counts_same_steps(time, other)
+        ):
             continue
         if time.are_dates and not is_hinted:
             if (every := _labelled_period(time, other)) is not None:
-                if options.timed or not _are_renewed(table, keys, layout, periods, every):
+                if options.timed or not _jump_as_periods_start(table, keys, layout, periods, every):
                     continue
             elif _are_too_early(column, time, other, keys.series.codes[rows], periods):
                 continue
@@ -166,7 +170,7 @@ def _readings(table: Table, column: str) -> list[Times]:
     return []
 
 
-def _keeps_pace(time: Times, other: Times) -> bool:
+def _counts_same_steps(time: Times, other: Times) -> bool:
     """Tell numbers that count the same steps as the time from those that are no times."""
     own, values = time.values().to_numpy(), other.values().to_numpy()
     return bool(np.ptp(own - values) < np.ptp(own) / 2 and np.isin(values, own).mean() > 0.5)
@@ -184,7 +188,9 @@ def _labelled_period(time: Times, other: Times) -> str | None:
     return next((k for k in kinds if (other.wall == _period_starts(time, k)).all()), None)
 
 
-def _are_renewed(table: Table, keys: Keys, layout: Layout, periods: Periods, every: str) -> bool:
+def _jump_as_periods_start(
+    table: Table, keys: Keys, layout: Layout, periods: Periods, every: str
+) -> bool:
     """Whether most forecasts jump as a period starts, and outcomes do not: they were issued then."""
     forecasters = [name for name in layout.outputs[0].forecasters if name in table][:20]
     if not forecasters or layout.roles.outcome is None or layout.roles.outcome not in table:

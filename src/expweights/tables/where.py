@@ -9,12 +9,11 @@ from datetime import datetime
 from decimal import Decimal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..core.arrays import Ints
 from .codes import Factor
 from .roles import column_named
-from .table import Table, listing, matching, normalised
+from .table import Mask, Table, listing, matching, normalised
 
 
 def rows_where(table: Table, where: Sequence[tuple[str, str]], *, strict: bool = True) -> Ints:
@@ -26,12 +25,18 @@ def rows_where(table: Table, where: Sequence[tuple[str, str]], *, strict: bool =
 
 
 def meets(
-    table: Table, where: Sequence[tuple[str, str]], *, strict: bool, option: str = "--where"
-) -> NDArray[np.bool_]:
+    table: Table,
+    where: Sequence[tuple[str, str]],
+    *,
+    strict: bool,
+    option: str = "--where",
+    every_spelling: bool = False,
+) -> Mask:
     """Whether each row has, in each column of `where`, one of the values given for it.
 
     If `strict`, a column or value that matches nothing is refused. A table that goes with the main
-    one, such as the truth, need not have them all.
+    one, such as the truth, need not have them all. A value that is present matches only itself,
+    unless `every_spelling` asks for its other spellings too, as "06" is one of 6.
     """
     wanted: dict[str, list[str]] = {}
     for name, value in where:
@@ -42,7 +47,8 @@ def meets(
         factor = Factor.read(table, [column])
         labels, found = factor.names(), set()
         for value in values:
-            if not (same := matching_values(value, labels)) and strict:
+            same = [value] if value in labels and not every_spelling else _spellings(value, labels)
+            if strict and not same:
                 problem = f"{option} asks for {value!r}, but its values are {listing(labels)}."
                 raise table.refusal(problem, column=column)
             found.update(same)
@@ -50,10 +56,9 @@ def meets(
     return kept
 
 
-def matching_values(value: str, labels: Collection[str]) -> list[str]:
-    """The value itself if it is present, or else the labels that spell it otherwise: "06" for 6."""
+def _spellings(value: str, labels: Collection[str]) -> list[str]:
     meaning = _meaning(value)
-    return [value] if value in labels else [text for text in labels if _meaning(text) == meaning]
+    return [text for text in labels if _meaning(text) == meaning]
 
 
 def _meaning(text: str) -> object:

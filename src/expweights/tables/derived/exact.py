@@ -10,12 +10,10 @@ that they are rounded to. It returns a verdict for each column.
 from __future__ import annotations
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ...core.arrays import Floats, Ints
+from ..table import Mask
 from .history import HALF_WINDOWS, SPANS, History
-
-Flags = NDArray[np.bool_]
 
 POWERS_OF_TEN = 10.0 ** np.arange(6, -9, -1)
 # The relative error of a number kept in single precision, or written with seven digits.
@@ -39,7 +37,7 @@ def rounding_units(lines: Floats) -> Floats:
     return np.where(is_whole.any(axis=1), POWERS_OF_TEN[is_whole.argmax(axis=1)], 0)
 
 
-def are_rescaled(history: History, columns: Floats, units: Floats) -> Flags:
+def are_rescaled(history: History, columns: Floats, units: Floats) -> Mask:
     """Whether a column is a * outcome + b: on all rows, in each series, or on most short blocks."""
     rows = np.arange(len(history.runs))
     in_run = rows - np.searchsorted(history.runs, history.runs)
@@ -48,7 +46,7 @@ def are_rescaled(history: History, columns: Floats, units: Floats) -> Flags:
     return np.asarray(np.any(found, axis=0))
 
 
-def _are_lines(history: History, columns: Floats, units: Floats, starts: Ints) -> Flags:
+def _are_lines(history: History, columns: Floats, units: Floats, starts: Ints) -> Mask:
     """Whether a column is a line in the outcome on most of the blocks of rows with these starts."""
     y, steps = history.lagged[0], np.arange(len(history.runs), dtype=np.float64)
     block = np.searchsorted(starts, steps, side="right") - 1
@@ -93,7 +91,7 @@ def _are_lines(history: History, columns: Floats, units: Floats, starts: Ints) -
     return np.asarray((is_usual & (evidence >= LEAST_EVIDENCE)).any(axis=0))
 
 
-def are_weighted_averages(history: History, columns: Floats, units: Floats) -> Flags:
+def are_weighted_averages(history: History, columns: Floats, units: Floats) -> Mask:
     """Whether a column is a weighted sum of outcomes that needs its row's own, or later ones."""
     found = np.zeros(len(columns), np.bool_)
     lags = np.arange(MOST_LAGS + 1)
@@ -137,7 +135,7 @@ def _misfits(columns: Floats, terms: Floats, first: int) -> tuple[Floats, Floats
     return np.sqrt(squares / (spare - len(terms))), np.sqrt(partial / (spare - first))
 
 
-def are_moving_quantiles(history: History, columns: Floats, units: Floats) -> Flags:
+def are_moving_quantiles(history: History, columns: Floats, units: Floats) -> Mask:
     """Whether a column is the median, least or greatest of outcomes that include its row's own."""
     found = np.zeros(len(columns), np.bool_)
     tolerance = 0.5001 * units[:, None] + PRECISION * abs(columns) + 1e-300

@@ -6,21 +6,18 @@ from collections.abc import Collection, Mapping
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from ...core.arrays import Ints
 from ..codes import Factor, dense_ranks, first_rows
 from ..layout import Outputs
 from ..read.numbers import filled, numbers
-from ..table import Table, listing
+from ..table import Mask, Table, listing
 from .columns import class_names
 from .scan import LEARNED_TYPES, OTHER_TYPES
 
 OUTPUT_TYPES = (*LEARNED_TYPES, *OTHER_TYPES)
 # Levels that agree to this many decimals are equal, as 0.15 and 0.15000000000000002 are.
 LEVEL_DIGITS = 6
-
-Mask = NDArray[np.bool_]
 
 
 def among(factor: Factor, wanted: Collection[str]) -> Mask:
@@ -61,7 +58,8 @@ def read_ids(table: Table, rows: Mask, column: str, output_type: str) -> tuple[I
     ids = Factor.read(table, [column])
     first = np.full(ids.size, -1)
     first[ids.codes[rows][::-1]] = np.flatnonzero(rows)[::-1]
-    examples = table.take(np.sort(first[first >= 0]))
+    first = np.sort(first[first >= 0])
+    examples = table.take(first)
     found: list[object]
     if output_type == "quantile":
         levels = numbers(examples, column).round(LEVEL_DIGITS)
@@ -71,7 +69,7 @@ def read_ids(table: Table, rows: Mask, column: str, output_type: str) -> tuple[I
     else:
         examples.check(examples[column].is_null(), column, "{} is not a class. Name the class.")
         found = list(class_names(examples[column]))
-    by_code = dict(zip(ids.codes[np.sort(first[first >= 0])], found, strict=True))
+    by_code = dict(zip(ids.codes[first], found, strict=True))
     return ids.codes, [by_code.get(code, np.nan) for code in range(ids.size)]
 
 

@@ -15,14 +15,13 @@ from typing import cast
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from ...core.arrays import Ints
 from ..codes import Factor
 from ..options import Options
 from ..read.numbers import filled, is_text, labels
-from ..table import Table, TableSource, counted, listing, matching, normalised, selected
-from ..where import matching_values, rows_where
+from ..table import Mask, Table, TableSource, counted, listing, matching, normalised, selected
+from ..where import meets, rows_where
 from .columns import respelled
 from .config import ISO_DATE, KIND, KIND_ID, MODEL, ROUND, VALUE, HubConfig
 from .dates import date_columns, round_columns, round_variables, target_dates
@@ -144,22 +143,13 @@ class Scan:
         frame = pl.DataFrame([_compact(batch, column) for column in batch.columns])
         self._batches.append(replace(batch, frame=frame, sources=sources))
 
-    def _meets_conditions(self, batch: Table) -> NDArray[np.bool_]:
+    def _meets_conditions(self, batch: Table) -> Mask:
         """Which rows may meet `where`. The whole table is filtered again, and refused if need be."""
-        wanted: dict[str, list[str]] = {}
-        for name, value in self._options.where:
-            for column in matching(name, batch.columns):
-                wanted.setdefault(column, []).append(value)
-        kept = np.ones(len(batch), bool)
-        for column, values in wanted.items():
-            factor = Factor.read(batch, [column])
-            names = factor.names()
-            # Asked one at a time, every spelling of a value matches: files may differ in theirs.
-            meets = [any(matching_values(value, [name]) for value in values) for name in names]
-            kept &= np.array(meets)[factor.codes]
-        if wanted:
-            self._seen.append(pl.DataFrame(map(labels, batch.select(wanted).frame.unique())))
-        return kept
+        where = self._options.where
+        if columns := dict.fromkeys(batch.resolve(name for name, _ in where)):
+            self._seen.append(pl.DataFrame(map(labels, batch.select(columns).frame.unique())))
+        # Files may differ in how they spell a value.
+        return meets(batch, where, strict=False, every_spelling=True)
 
     def table(self) -> Table:
         """Join the batches, whose columns of one name are spelled alike."""

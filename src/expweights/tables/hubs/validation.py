@@ -47,9 +47,9 @@ def is_of_task(task: ModelTask, entry: Round) -> pl.Expr:
 def problems(frame: pl.DataFrame, entry: Round) -> Iterator[str]:
     """What the hub would refuse in a round's rows, apart from their values."""
     rows = labelled(frame)
-    is_twin = rows.is_duplicated()
-    if is_twin.any():
-        yield f"several rows have {_described(rows.filter(is_twin))}"
+    is_repeated = rows.is_duplicated()
+    if is_repeated.any():
+        yield f"several rows have {_described(rows.filter(is_repeated))}"
     if not any(task.output_types for task in entry.tasks):
         return
     accepted = pl.any_horizontal(

@@ -10,9 +10,9 @@ import polars as pl
 from ...core.arrays import Ints
 from ..codes import TimeIndex, dense_ranks, first_rows, joint_key
 from ..options import Options
-from ..periods import Mask, Periods
+from ..periods import Periods
 from ..read.times import Times
-from ..table import normalised
+from ..table import Mask, normalised
 from .member import Member
 
 NONE = np.iinfo(np.int64).min

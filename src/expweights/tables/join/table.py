@@ -38,12 +38,12 @@ def joined(tables: Mapping[str, Table], options: Options, name: str) -> Table:
     members = [member for member in members if member.forecasts]
     if not members:
         raise InputError(f"{name}: there are no forecasts among {listing(tables)}.")
-    everyone = [*members, *stated]
-    owner = np.repeat(np.arange(len(everyone)), [len(member.table) for member in everyone])
-    series_cells, series = _series(everyone, options)
-    time = _times(everyone)
+    inputs = [*members, *stated]
+    owner = np.repeat(np.arange(len(inputs)), [len(member.table) for member in inputs])
+    series_cells, series = _series(inputs, options)
+    time = _times(inputs)
     target = dense_ranks(joint_key(series, dense_ranks(time.ticks)))
-    outcomes = _outcomes(everyone, owner, target)
+    outcomes = _outcomes(inputs, owner, target)
 
     # A frame of outcomes adds no rows.
     rows = slice(sum(len(member.table) for member in members))
@@ -56,7 +56,7 @@ def joined(tables: Mapping[str, Table], options: Options, name: str) -> Table:
     first = first_rows(row)
     places = [row[owner == at] for at in range(len(members))]
     _refuse_repeats(members, places)
-    _refuse_strangers(members, owner, {"series": series, "time": target, "issue": row})
+    _refuse_disjoint(members, owner, {"series": series, "time": target, "issue": row})
 
     has_clock = any(m.table[str(m.layout.roles.time)].dtype == pl.Datetime for m in members)
     columns = [cells.gather(first) for cells in series_cells]
@@ -79,10 +79,10 @@ def joined(tables: Mapping[str, Table], options: Options, name: str) -> Table:
             columns.append(pl.Series(model + suffix, values, nan_to_null=True))
     names = [cells.name for cells in columns]
     if len(set(names)) < len(names):
-        twins = {column for column in names if names.count(column) > 1}
-        raise InputError(f"{name}: two frames give a column {listing(twins)}. Rename one.")
-    columns += _carried(members, places, len(first), options, names)
-    notes = [note for member in everyone for note in member.notes]
+        repeated = {column for column in names if names.count(column) > 1}
+        raise InputError(f"{name}: two frames give a column {listing(repeated)}. Rename one.")
+    columns += _named_columns(members, places, len(first), options, names)
+    notes = [note for member in inputs for note in member.notes]
     notes += _notes(members, len(first), has_issues=issues is not None)
     renamed = not any(has_nixtla_keys(member.layout.roles) for member in members)
     source = TableSource(f"{name} joined from {listing(tables)}", len(first), renamed=renamed)
@@ -123,9 +123,8 @@ def _series(members: Sequence[Member], options: Options) -> tuple[list[pl.Series
         matched.append(unpadded(cells).alias(name) if is_mixed else cells)
     codes = Factor.of(matched, rows).codes
     spelled = [cells.gather(first_rows(codes)) for cells in columns]
-    return [cells.gather(codes) for cells in spelled], Factor.of(spelled, len(spelled[0])).codes[
-        codes
-    ]
+    ranks = Factor.of(spelled, len(spelled[0])).codes
+    return [cells.gather(codes) for cells in spelled], ranks[codes]
 
 
 def _times(members: Sequence[Member]) -> Times:
@@ -241,7 +240,7 @@ def _refuse_repeats(members: Sequence[Member], places: Sequence[Ints]) -> None:
             )
 
 
-def _refuse_strangers(members: Sequence[Member], owner: Ints, keys: Mapping[str, Ints]) -> None:
+def _refuse_disjoint(members: Sequence[Member], owner: Ints, keys: Mapping[str, Ints]) -> None:
     """Refuse a frame that meets no other on any row, and name the first key that keeps it apart."""
     for what, key in keys.items() if len(members) > 1 else ():
         owners = np.zeros(key.max() + 1, np.int64)
@@ -263,7 +262,7 @@ def _first_key(member: Member) -> str:
     return listing(member.table[c][0] for c in member.layout.roles.keys if c in member.table)
 
 
-def _carried(
+def _named_columns(
     members: Sequence[Member],
     places: Sequence[Ints],
     rows: int,
@@ -271,8 +270,8 @@ def _carried(
     taken: Sequence[str],
 ) -> list[pl.Series]:
     """The other columns that options name. Frames must agree on those that bear on learning."""
-    binding = {normalised(name) for name in (*options.by, *filter(None, [options.known]))}
-    wanted = (*binding, *options.exclude, *(column for column, _ in options.where))
+    must_agree = {normalised(name) for name in (*options.by, *filter(None, [options.known]))}
+    wanted = (*must_agree, *options.exclude, *(column for column, _ in options.where))
     columns: dict[str, pl.Series] = {}
     for member, place in zip(members, places, strict=True):
         source = np.full(rows, len(place))
@@ -284,7 +283,7 @@ def _carried(
             held = columns.setdefault(name, cells)
             if held.dtype != cells.dtype:
                 held, cells = labels(held), labels(cells)
-            if name in binding:
+            if name in must_agree:
                 problem = "{} is not what another frame has for this row. Make them agree."
                 member.table.check((held != cells).fill_null(False).gather(place), column, problem)
             columns[name] = held.zip_with(held.is_not_null(), cells)

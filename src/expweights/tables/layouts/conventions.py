@@ -47,7 +47,7 @@ class Convention:
     pattern: str
     # The tool's default, where the name does not state its interval's coverage.
     coverage: float | None = None
-    # Whether a forecaster could have such a name too, so that its neighbours must bear it out.
+    # Whether a forecaster could have such a name too, so that the other columns must confirm it.
     is_ambiguous: bool = False
 
     @cached_property
@@ -134,7 +134,7 @@ def read_names(
         owner = next((min(found) for name in wanted if (found := matching(name, plain))), None)
         # Darts names its columns after the outcome.
         model = owner or {"": "forecast", "y": "Darts"}.get(written, written)
-        family = [r for r in family if _is_borne_out(r, family, owner is not None, values)]
+        family = [r for r in family if _is_confirmed(r, family, owner is not None, values)]
         has_point = owner is not None
         for reading in sorted(family, key=lambda r: "centre" not in r.groups):
             if reading.suffix is not None:
@@ -189,7 +189,7 @@ def _read(name: str) -> _Reading | None:
     return None
 
 
-def _is_borne_out(
+def _is_confirmed(
     reading: _Reading,
     family: Sequence[_Reading],
     has_owner: bool,
@@ -202,18 +202,18 @@ def _is_borne_out(
         return len(family) > 1
     if reading.percent is None:
         return len(family) > 1 or (has_owner and bool(reading.model or "side" in reading.groups))
-    kin = {r.percent or 0: r.name for r in family if r.convention is reading.convention}
-    percents = sorted(kin)
-    is_symmetric = len(kin) > 1 and np.allclose(np.add(percents, percents[::-1]), 100)
+    by_percent = {r.percent or 0: r.name for r in family if r.convention is reading.convention}
+    percents = sorted(by_percent)
+    is_symmetric = len(by_percent) > 1 and np.allclose(np.add(percents, percents[::-1]), 100)
     if "fraction" in reading.groups and reading.model:
         # A model's setting is written in the same way, as in "ses_0.1".
         is_likely = is_symmetric and has_owner
     else:
         # So is an order, as in "ar_p5".
         is_likely = is_symmetric or (USUAL_PERCENTS.issuperset(percents) and percents != [5])
-    if not is_likely or percents[0] == 0 or values is None or len(kin) == 1:
+    if not is_likely or percents[0] == 0 or values is None or len(by_percent) == 1:
         return is_likely and percents[0] > 0
-    rises = np.diff([values(kin[percent]) for percent in percents], axis=0)
+    rises = np.diff([values(by_percent[percent]) for percent in percents], axis=0)
     return bool((rises < 0).sum() <= (1 - ORDERED_SHARE) * np.isfinite(rises).sum())
 
 

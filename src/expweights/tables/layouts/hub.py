@@ -14,7 +14,6 @@ from ..hubs.columns import ColumnTypes, with_types
 from ..hubs.config import KIND, KIND_ID, MODEL, VALUE, HubConfig
 from ..hubs.dates import date_columns, round_columns
 from ..hubs.outputs import (
-    Mask,
     among,
     find_outputs,
     indices,
@@ -35,7 +34,7 @@ from ..read.files import with_plain_text
 from ..read.numbers import holds_numbers, is_text, number_cells, numbers
 from ..read.times import holds_dates, read_times
 from ..roles import Roles, at_most_one, find_roles
-from ..table import Table, counted, listing
+from ..table import Mask, Table, counted, listing
 from .names import (
     as_probabilities,
     forecasters_in,

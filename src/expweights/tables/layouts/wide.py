@@ -134,8 +134,8 @@ def _refuse_plain_non_forecasts(
             continue
         if normalised(column) in NON_FORECAST_NAMES:
             what = "its name says that it is"
-        elif (looks := _looks_like(table, column)) and _stands_apart(table, column, columns):
-            what = f"it holds {looks}, so it is"
+        elif (kind := _counter_kind(table, column)) and _is_far_from_others(table, column, columns):
+            what = f"it holds {kind}, so it is"
         else:
             continue
         raise table.refusal(
@@ -170,7 +170,7 @@ def _sample(table: Table) -> Table:
     return table.take(np.arange(0, len(table), len(table) // SAMPLE + 1))
 
 
-def _looks_like(table: Table, column: str) -> str | None:
+def _counter_kind(table: Table, column: str) -> str | None:
     values = number_cells(table, column, infinite=True).to_numpy()
     distinct, counts = np.unique(values, return_counts=True)
     if len(distinct) < 2 or (np.diff(distinct) != 1).any():
@@ -181,7 +181,7 @@ def _looks_like(table: Table, column: str) -> str | None:
     return "row numbers" if len(distinct) >= 5 and counts_rows else None
 
 
-def _stands_apart(table: Table, column: str, columns: list[str]) -> bool:
+def _is_far_from_others(table: Table, column: str, columns: list[str]) -> bool:
     """Whether a column is far from every other forecaster. A real forecast may rise by ones too."""
     sample = _sample(table)
     own = numbers(sample, column)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from dataclasses import replace
 from datetime import date, timedelta
 
 import numpy as np
@@ -35,11 +34,9 @@ def periods_down(table: Table, options: Options) -> Table:
     if len(periods) < 2 or any(holds_dates(table[column]) for column in others):
         return table
     series = [*table.resolve(options.id), *series_columns(table)]
-    last = table.columns.index(next(iter(periods)))
-    named = [c for c in others if c in series or not holds_forecasts(table[c])]
-    named = [
-        c for c in named if table[c].count() and (c in series or table.columns.index(c) < last)
-    ]
+    leading = table.columns[: table.columns.index(next(iter(periods)))]
+    named = [c for c in others if c in series or (c in leading and not holds_forecasts(table[c]))]
+    named = [column for column in named if table[column].count()]
     if not named:
         return table
     values = np.column_stack([numbers(table, column) for column in periods])
@@ -58,7 +55,7 @@ def periods_down(table: Table, options: Options) -> Table:
     rows = np.flatnonzero(is_kept)
     if not len(rows):
         return table
-    frame = _turned(
+    frame = _transposed(
         table.take(rows), [c.gather(rows) for c in keys], names.gather(rows), values[rows]
     )
     times = pl.Series("time", list(periods.values()))
@@ -70,10 +67,10 @@ def periods_down(table: Table, options: Options) -> Table:
         note += f" Left out: {listing(unread)}."
     source = TableSource(f"{table.name} with its periods as rows", frame.height, 1)
     turned = frame.insert_column(len(keys), times)
-    return replace(Table(turned, (source,), notes=(*table.notes, note)), day_first=table.day_first)
+    return Table(turned, (source,), day_first=table.day_first, notes=(*table.notes, note))
 
 
-def _turned(
+def _transposed(
     table: Table, keys: list[pl.Series], names: pl.Series, values: np.ndarray
 ) -> pl.DataFrame:
     """A row for each series and period, and a column for each name."""
@@ -83,8 +80,8 @@ def _turned(
             f"it has the same names as {table.where(pair[0])}. Remove one, or tell them apart.",
             pair[1],
         )
-    if twins := {*models.names()} & {cells.name for cells in keys}:
-        raise table.refusal(f"{listing(twins)} names both a row and a column. Rename one.")
+    if shared := {*models.names()} & {cells.name for cells in keys}:
+        raise table.refusal(f"{listing(shared)} names both a row and a column. Rename one.")
     if models.size * series.size > 100 * len(table) + 10_000:
         raise table.refusal(
             f"few series share the names in {names.name!r}. If these name series, pass --id."

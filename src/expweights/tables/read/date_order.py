@@ -47,7 +47,7 @@ def is_misordered(values: Floats) -> bool:
 def is_misordered_pair(values: Floats) -> bool:
     """Whether distinct, rising numbers are dates of two short fields, like 01.10, and out of order.
 
-    Many numbers can be read so. The reading that leaves the fewest holes in its calendar counts.
+    Many numbers can be read so. The reading that misses the fewest steps of its calendar counts.
     """
     if len(values) < 2 or values[0] <= 0 or values[-1] >= 100:
         return False
@@ -55,10 +55,10 @@ def is_misordered_pair(values: Floats) -> bool:
     if not np.allclose(values * 100, digits, atol=1e-3, rtol=0):
         return False
     readings = list(_pairs(*np.divmod(digits, 100)))
-    ordered = min((_holes(r) for r in readings if keeps_order(r, values)), default=np.inf)
+    ordered = min((_missing_steps(r) for r in readings if keeps_order(r, values)), default=np.inf)
     # A few numbers may lie close together in some calendar by chance.
-    most = min(2 * ordered, (_holes(digits) - 1) / 3) if len(values) > 3 else 0
-    return any(_holes(r) <= most for r in readings if not keeps_order(r, values))
+    most = min(2 * ordered, (_missing_steps(digits) - 1) / 3) if len(values) > 3 else 0
+    return any(_missing_steps(r) <= most for r in readings if not keeps_order(r, values))
 
 
 def _pairs(first: Ints, second: Ints) -> Iterator[Ints]:
@@ -76,7 +76,7 @@ def _pairs(first: Ints, second: Ints) -> Iterator[Ints]:
                 yield days + length * (wraps & (days <= rising[gaps.argmax()]))
 
 
-def _holes(counts: Ints) -> int:
+def _missing_steps(counts: Ints) -> int:
     """How many steps between the first of these and the last are not among them."""
     gaps = np.diff(np.sort(counts))
     step = max(np.gcd.reduce(gaps), 1) if len(gaps) > 1 else 1

@@ -47,17 +47,17 @@ MOST_UNPACKED_PER_BYTE, FREE_UNPACKED_BYTES = 200, 100_000_000
 # A hub's files are filtered together once they hold this many rows.
 BATCH_ROWS = 300_000
 
-_listener: ContextVar[Callable[[int, int], None] | None] = ContextVar("listener", default=None)
+_on_read: ContextVar[Callable[[int, int], None] | None] = ContextVar("on_read", default=None)
 
 
 @contextmanager
-def on_read(announce: Callable[[int, int], None] | None) -> Iterator[None]:
-    """Within this context, call `announce` after each file, with the files read and their total."""
-    token = _listener.set(announce)
+def on_read(callback: Callable[[int, int], None] | None) -> Iterator[None]:
+    """Within this context, call `callback` after each file, with the files read and their total."""
+    token = _on_read.set(callback)
     try:
         yield
     finally:
-        _listener.reset(token)
+        _on_read.reset(token)
 
 
 def read_files(paths: Sequence[FilePath], options: Options | None = None) -> Table:
@@ -98,13 +98,13 @@ def _read_each(
     files: Sequence[tuple[Path, Path]], sheet: str | int | None
 ) -> Iterator[tuple[Path, Table]]:
     """Read files one at a time. Each comes with the path that the user gave for it."""
-    announce = _listener.get()
+    callback = _on_read.get()
     for done, (file, place) in enumerate(files, start=1):
         table = read_file(file, sheet)
         if str(file) != "-":
             table = _with_partitions(table, partitions(file, place), is_alone=len(files) == 1)
-        if announce is not None:
-            announce(done, len(files))
+        if callback is not None:
+            callback(done, len(files))
         yield file, table
 
 
@@ -151,6 +151,11 @@ def stack(tables: Sequence[Table]) -> Table:
         index=tuple(dict.fromkeys(column for table in tables for column in table.index)),
         notes=tuple(note for table in tables for note in table.notes),
     )
+
+
+def tables_in(folder: Path) -> list[Path]:
+    """The files that are read when a folder is given."""
+    return list(filter(_is_table, _files_at(folder)))
 
 
 def _is_table(file: Path) -> bool:

@@ -145,11 +145,11 @@ def _load_named(frames: Mapping[Any, object], name: str, options: Options) -> In
             InputFrame.of(part, options, f"window {at} of {own}" if is_list else own)
             for at, part in enumerate(parts)
         ]
-        numbered = [
+        numbered = (
             replace(w.table, frame=w.table.frame.with_columns(pl.lit(at).alias(WINDOWS[0])))
             for at, w in enumerate(windows)
-        ]
-        table = stack(numbered) if is_list else windows[0].table
+        )
+        table = stack(list(numbered)) if is_list else windows[0].table
         tables[str(key)] = replace(table, day_first=options.day_first)
         given += windows
     libraries = {None if each.native is None else each.native.implementation for each in given}
@@ -181,7 +181,7 @@ def _load(data: Any, name: str, options: Options) -> InputFrame:
     if pandas is not None and isinstance(data, pandas.DataFrame):
         frame, index = _from_pandas(data, name)
     elif nw.dependencies.is_pyarrow_table(data):
-        _refuse_twins(data.column_names, name)
+        _refuse_repeated_names(data.column_names, name)
         frame, index = pl.DataFrame(data), ()
     else:
         raise InputError(
@@ -192,15 +192,15 @@ def _load(data: Any, name: str, options: Options) -> InputFrame:
     return InputFrame(table, nw.from_native(data, eager_only=True))
 
 
-def _refuse_twins(names: Sequence[str], table: str) -> None:
-    if twins := [name for name, count in Counter(names).items() if count > 1]:
-        raise InputError(f"{table}: several columns are named {listing(twins)}. Rename them.")
+def _refuse_repeated_names(names: Sequence[str], table: str) -> None:
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(f"{table}: several columns are named {listing(repeated)}. Rename them.")
 
 
 def _from_pandas(data: Frame, name: str) -> tuple[pl.DataFrame, tuple[str, ...]]:
     """The columns, and those levels of the index that are more than a count of the rows."""
     names = [str(column) for column in data.columns]
-    _refuse_twins(names, name)
+    _refuse_repeated_names(names, name)
     index = {}
     for at, level_name in enumerate(data.index.names):
         level = data.index.get_level_values(at)

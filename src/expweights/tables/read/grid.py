@@ -180,8 +180,8 @@ def _header_row(head: Rows) -> int | None:
     # A saved index has no name, so an empty first cell counts.
     fullness = [count + (count > 0 and not row[0]) for row, count in zip(head, filled, strict=True)]
     full = [row for row, count in enumerate(filled) if count > 1 and fullness[row] >= typical]
-    wordy = takewhile(lambda row: not any(map(_is_value, head[row])), full)
-    return max(wordy, key=fullness.__getitem__, default=full[0])
+    without_values = takewhile(lambda row: not any(map(_is_value, head[row])), full)
+    return max(without_values, key=fullness.__getitem__, default=full[0])
 
 
 def _is_value(cell: str | None) -> bool:

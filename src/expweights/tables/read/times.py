@@ -280,6 +280,11 @@ def _clock_times(table: Table, column: str) -> tuple[Ints, Ints | None]:
 def _days(table: Table, column: str, spelled: pl.Series, index: Ints) -> Ints:
     """Days since 1970 for each distinct cell. The column decides if the day comes first."""
     spelled = spelled.fill_null("")
+    # The usual spelling needs no Python for each day.
+    if spelled.str.contains("^[12][0-9]{3}-[0-9]{2}-[0-9]{2}$").all():
+        dates = spelled.str.to_date("%Y-%m-%d", strict=False)
+        table.check(dates.is_null().to_numpy()[index], column, NO_TIME)
+        return dates.to_physical().cast(pl.Int64).to_numpy()
     distinct = spelled.unique().to_list()
 
     def check(faulty: list[str], problem: str) -> None:

@@ -84,9 +84,9 @@ class Bounded(NamedTuple):
             if played[output] == played[output] and played[output] != unclipped[output]:
                 added = loss.value(played[output], outcome, output)
                 added = weight * (added - loss.value(unclipped[output], outcome, output))
-                for k in lanes(self.clipping_loss.size):
-                    presence = row.read(output, k)[1]
-                    self.clipping_loss[k] = muladd(presence, added, self.clipping_loss[k])
+                for k in lanes(row.width(self.clipping_loss)):
+                    at, presence = row.at(k), row.read(output, k)[1]
+                    self.clipping_loss[at] = muladd(presence, added, self.clipping_loss[at])
         self.rule.observe(
             row, loss, Feedback(outcome, weight, unclipped, rest, is_current, batch_rows)
         )

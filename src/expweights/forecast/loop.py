@@ -44,11 +44,10 @@ class Group(NamedTuple):
         for output, played in enumerate(feedback.played):
             if played == played:
                 own = loss.value(played, feedback.outcome, output)
-                for k in lanes(self.regrets.size):
+                for k in lanes(row.width(self.regrets)):
                     theirs, presence = row.losses(output, k, loss, feedback.outcome)
-                    self.regrets[k] = muladd(
-                        feedback.weight * presence, own - theirs, self.regrets[k]
-                    )
+                    at, weight = row.at(k), feedback.weight * presence
+                    self.regrets[at] = muladd(weight, own - theirs, self.regrets[at])
         self.status.lessons += 1.0
         self.status.last_outcome = feedback.outcome
         self.rule.observe(row, loss, feedback)

@@ -29,7 +29,8 @@ from .loop import (
 )
 from .losses import LossChoice, as_task
 from .refusals import BadValueError, diagnose
-from .rounds import Played, Rounds, ring_size
+from .rounds import DENSE, Members, Played, Rounds, ring_size, widened
+from .rules.auto import Auto
 from .rules.outliers import Absurd, take_absurd
 from .rules.protocol import RuleConfig
 from .rules.registry import DEFAULT_RULE, RuleChoice, as_rule, build, pools_by_default
@@ -140,7 +141,7 @@ class Model:
     ) -> None:
         """Make room for at least so many of each. `prior` covers old and new forecasters alike."""
         old = self.setting
-        masses = np.pad(old.prior, (0, max(forecasters - self.forecasters, 0)), constant_values=1.0)
+        masses = np.pad(old.prior, (0, max(forecasters - len(old.prior), 0)), constant_values=1.0)
         if prior is not None:
             masses = as_masses(len(masses), prior) / self.prior_unit
         setting = replace(
@@ -182,12 +183,14 @@ class Model:
                 self.rule.members[int(index)] = PythonLearner(self.rule.make)
         copy_state(fresh, old)
 
-    def allocate(self, rows: int, keep_weights: bool = False, memos: int | None = None) -> Played:
-        """Allocate output arrays for `rows` rows, by default with a memo for each."""
+    def allocate(
+        self, rows: int, keep_weights: bool = False, memos: int | None = None, columns: int = 0
+    ) -> Played:
+        """Allocate output arrays, by default with a memo for each row and a column per forecaster."""
         outputs, kept = self.task.outputs, rows if keep_weights else 0
         return Played(
             np.empty((rows, outputs)),
-            np.empty((kept, outputs, self.forecasters)),
+            np.zeros((kept, outputs, columns or self.forecasters)),
             np.empty((kept, outputs)),
             np.zeros(
                 (max(rows if memos is None else memos, 1), self.groups.members.rule.memo_width())
@@ -201,7 +204,8 @@ class Model:
         starts = rounds.group_starts
         rows = starts[:-1], starts[1:]
         spans = make_spans(np.arange(len(starts) - 1), forecast=rows, learn=rows)
-        played = self.allocate(rounds.rows, keep_weights, memos=ring_size(rounds.most_waiting()))
+        memos = ring_size(rounds.most_waiting())
+        played = self.allocate(rounds.rows, keep_weights, memos, rounds.members.shape[1])
         self.run_spans(rounds, rounds.learning_order(), spans, played, progress)
         return played
 
@@ -234,7 +238,8 @@ class Model:
         `played` must hold the predictions and memos of any earlier rows that are now to be learned.
         """
         self._check(rounds, order, spans)
-        rows_per_call = max(VALUES_PER_CALL // max(rounds.forecasts[:1].size, 16), 1)
+        events, row_size = self._events(rounds)
+        rows_per_call = max(VALUES_PER_CALL // max(row_size, 16), 1)
         jobs = list(
             _jobs(
                 rounds, order, spans[(spans[:, 1::2] < spans[:, 2::2]).any(axis=1)], rows_per_call
@@ -250,7 +255,7 @@ class Model:
                 if len(played.memos) < rounds.rows:
                     own = played._replace(memos=np.zeros_like(played.memos))
             for call in job:
-                refused = bind(walk, groups, self.task, rounds, order, own, call)()
+                refused = bind(walk, groups, self.task, events, order, own, call)()
                 if refused != ACCEPTED:
                     raise self.refusal(rounds, refused)
                 if progress is not None:
@@ -267,16 +272,25 @@ class Model:
         finally:
             pool.shutdown(cancel_futures=True)
 
+    def _events(self, rounds: Rounds) -> tuple[object, int]:
+        """Return the rounds as the loop reads them, and the values that a row costs."""
+        assert not rounds.is_sparse
+        return rounds, rounds.forecasts[:1].size
+
     def refusal(self, rounds: Rounds, row: int) -> BadValueError:
         """Return the error for a row that the loop refused."""
         error = diagnose(self.task, row, rounds.forecasts[row], rounds.outcomes[row])
         assert error is not None
+        if error.forecaster is not None:
+            forecaster = int(rounds.forecaster_in(row, error.forecaster))
+            return BadValueError(error.problem, row, forecaster, error.output)
         return error
 
     def _check(self, rounds: Rounds, order: Ints, spans: Ints) -> None:
         """Compiled code checks no index, so a mistake in a layer above must stop here."""
         rows, setting = len(rounds.outcomes), self.setting
-        assert rounds.forecasts.shape == (rows, self.task.outputs, self.forecasters)
+        columns = rounds.members.shape[1] or self.forecasters
+        assert rounds.forecasts.shape == (rows, self.task.outputs, columns)
         assert rounds.confidence.shape in ((rows, 0), (rows, self.forecasters))
         assert len(rounds.issued) == len(rounds.known) == len(order) == rows
         assert spans[:, 0].max(initial=-1) < len(self.groups)
@@ -301,7 +315,8 @@ class Model:
         """Return the certificates for `regret(mixture)`. They are infinite where there is none."""
         members = self.groups.members
         if not self.task.certifiable:
-            return np.full_like(self.regret(mixture), np.inf)
+            shape = members.regrets.shape
+            return np.full(shape if mixture is None else (shape[0], 1), np.inf)
         with np.errstate(all="ignore"):
             bounds = members.rule.bound(mixture)
         return np.where(np.isnan(bounds), np.inf, bounds)
@@ -309,6 +324,16 @@ class Model:
     def seen(self) -> NDArray[np.bool]:
         """Tell, for each group, which forecasters have been scored."""
         return self.groups.members.roster.seen > 0
+
+    def seen_in_series(self) -> NDArray[np.bool] | None:
+        """The same for each group and pooled series, if the rule tells series apart."""
+        auto = auto_in(self.groups.members.rule) if self.setting.pooled else None
+        return None if auto is None else auto.guards.members.seen.seen > 0
+
+    def summed_certificate(self) -> tuple[Floats, Floats]:
+        """Return the regret to each forecaster and its bound, summed over the groups that scored it."""
+        seen = self.seen()
+        return np.where(seen, self.regret(), 0.0).sum(0), np.where(seen, self.bound(), 0.0).sum(0)
 
     def outcomes_learned(self) -> Ints:
         """Return how many outcomes each group has learned from."""
@@ -320,23 +345,38 @@ class Model:
         The result has outputs x forecasters for each of `groups`, by default all. In a pool,
         `series` has the index of a series for each of those.
         """
+        return widened(*self.next_rows(groups, series), self.forecasters, 0.0)
+
+    def next_rows(self, groups: ArrayLike | None, series: Ints | None) -> tuple[Floats, Members]:
+        """Return `next_weights` in the columns of this model's rounds, and their `members`."""
         chosen = np.arange(len(self.groups)) if groups is None else np.asarray(groups, np.int64)
-        order = np.argsort(chosen, kind="stable")
-        chosen, task = chosen[order], self.task
-        seen, level = (
-            self.seen()[chosen],
-            np.asarray(self.groups.members.status.last_outcome)[chosen],
-        )
+        (is_awake, members), task = self._expected(chosen, series), self.task
+        level = np.asarray(self.groups.members.status.last_outcome)[chosen]
         if task.probabilities:
             level = np.full(len(chosen), 1 / max(task.outputs, 2))
-        row = np.where(seen | ~seen.any(axis=1, keepdims=True), level[:, None], np.nan)
-        rounds = Rounds.of(
-            np.repeat(row[:, None], task.outputs, axis=1),
-            level,
-            group_starts=np.searchsorted(chosen, np.arange(len(self.groups) + 1)),
-            series=None if series is None else series[order],
-        )
-        return self.forecast(rounds, keep_weights=True).weights[np.argsort(order)]
+        row = np.repeat(np.where(is_awake, level[:, None], np.nan)[:, None], task.outputs, axis=1)
+        order = np.argsort(chosen, kind="stable")
+        starts = np.searchsorted(chosen[order], np.arange(len(self.groups) + 1))
+        rounds = Rounds.of(row, level, series=series, members=members).take(order, starts)
+        return self.forecast(rounds, keep_weights=True).weights[np.argsort(order)], members
+
+    def _expected(self, groups: Ints, series: Ints | None) -> tuple[NDArray[np.bool], Members]:
+        """Tell who will answer: those seen in the series, or else in the group, or else everyone."""
+        seen, in_series = self.seen()[groups], self.seen_in_series()
+        seen = or_else(seen, np.True_)
+        if series is not None and in_series is not None:
+            seen = or_else(in_series[groups, series], seen)
+        return seen, DENSE
+
+
+def or_else(chosen: NDArray[np.bool], others: NDArray[np.bool] | np.bool) -> NDArray[np.bool]:
+    """Take `others` in the rows in which nobody is chosen."""
+    return np.where(chosen.any(axis=1, keepdims=True), chosen, others)
+
+
+def auto_in(rule: object) -> Auto | None:
+    rule = rule.rule if isinstance(rule, Bounded) else rule
+    return rule if isinstance(rule, Auto) else None
 
 
 def _python_weighers(kernel: object) -> Iterator[PythonWeigher]:

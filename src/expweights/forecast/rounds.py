@@ -3,10 +3,14 @@
 from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from ..core.arrays import Floats, Ints
 from .rules.protocol import Row
+
+Members = NDArray[np.int32]
+
+DENSE: Members = np.empty((0, 0), np.int32)
 
 
 class Rounds(NamedTuple):
@@ -30,6 +34,9 @@ class Rounds(NamedTuple):
     series: Ints  # Each row's series within its group; empty unless series are pooled.
     horizon: Ints  # Horizons share weights but not offsets; empty if there is only one.
     confidence: Floats  # rows x forecasters in [0, 1], or rows x 0 for 1 throughout.
+    # Sparse rows hold only some forecasters, and this says whose each column is: rows x columns,
+    # with -1 past a row's last. If it has no columns, column k is forecaster k in every row.
+    members: Members
 
     @classmethod
     def of(
@@ -42,6 +49,7 @@ class Rounds(NamedTuple):
         series: ArrayLike | None = None,
         horizon: ArrayLike | None = None,
         confidence: ArrayLike | None = None,
+        members: Members | None = None,
     ) -> Self:
         """By default the rows are one group, issued together before any of their outcomes."""
 
@@ -62,11 +70,45 @@ class Rounds(NamedTuple):
             integers(series),
             integers(horizon),
             floats(np.empty((rows, 0)) if confidence is None else confidence),
+            DENSE if members is None else members,
         )
 
     @property
     def rows(self) -> int:
         return len(self.outcomes)
+
+    @property
+    def is_sparse(self) -> bool:
+        return bool(self.members.shape[1])
+
+    def forecaster_in(self, rows: Ints | int, columns: Ints | int) -> Ints:
+        """Return whose forecasts some cells are."""
+        return np.asarray(self.members[rows, columns] if self.is_sparse else columns, np.int64)
+
+    def forecasts_of(self, forecaster: int) -> Floats:
+        """Return one forecaster's forecasts, as rows x outputs."""
+        if not self.is_sparse:
+            return self.forecasts[..., forecaster]
+        rows, columns = np.nonzero(self.members == forecaster)
+        found = np.full(self.forecasts.shape[:2], np.nan)
+        found[rows] = self.forecasts[rows, :, columns]
+        return found
+
+    def as_dense(self, forecasters: int) -> Self:
+        forecasts = widened(self.forecasts, self.members, forecasters, np.nan)
+        return self._replace(forecasts=forecasts, members=DENSE)
+
+    def as_sparse(self) -> Self:
+        if self.is_sparse:
+            return self
+        is_given = ~np.isnan(self.forecasts).all(axis=1)
+        columns = np.argsort(~is_given, kind="stable")[:, : is_given.sum(axis=1).max(initial=1)]
+        return self._replace(
+            forecasts=np.take_along_axis(self.forecasts, columns[:, None], 2),
+            members=np.where(np.take_along_axis(is_given, columns, 1), columns, -1).astype(
+                np.int32
+            ),
+        )
 
     def row(self, index: int) -> Row:
         series = self.series[index] if self.series.size else 0
@@ -98,6 +140,16 @@ class Rounds(NamedTuple):
         return most
 
 
+def widened(values: Floats, members: Members, forecasters: int, blank: float) -> Floats:
+    """Give each forecaster a column, in rows x outputs x columns that `members` describes."""
+    if not members.shape[1]:
+        return values
+    wide = np.full((*values.shape[:2], forecasters), blank)
+    rows, columns = np.nonzero(members >= 0)
+    wide[rows, :, members[rows, columns]] = values[rows, :, columns]
+    return wide
+
+
 def ring_size(waiting: int) -> int:
     """Return the number of memos to keep for so many rows: the next power of two."""
     return 1 << (waiting - 1).bit_length()
@@ -107,6 +159,6 @@ class Played(NamedTuple):
     """What was issued. Weights times forecasts, plus the offset, give each row's prediction."""
 
     predictions: Floats  # rows x outputs; NaN where nobody gave a forecast.
-    weights: Floats  # rows x outputs x forecasters; no rows unless they were asked for.
+    weights: Floats  # Shaped like the forecasts; no rows unless they were asked for.
     offsets: Floats  # rows x outputs; likewise.
     memos: Floats  # The rule's notes on rows that await outcomes. Row i has slot i % len(memos).

@@ -15,6 +15,7 @@ from ..core.arrays import Floats, Ints
 from ..core.callbacks import CalledLoss
 from .losses import Task
 from .medians import LEAST_SIZE, MOST_ARRAYS, middle_values
+from .rounds import DENSE, Members
 
 BLOCK_VALUES = 2**16
 """Tables are read in blocks of about this many forecasts, which stay in the processor's cache."""
@@ -185,15 +186,19 @@ def score(
     ours: Floats | None = None,
     group_starts: Ints | None = None,
     rivals: Sequence[Floats] = (),
+    members: Members = DENSE,
+    everyone: int = 0,
 ) -> Scored:
     """Score `ours`, rows x outputs, or else the plain mean, beside rows x outputs x forecasters.
 
     `rivals` are shaped like ours. They are no part of the baselines, and come last in the tally.
+    Sparse forecasts have `members`, as in `Rounds`, which are indices below `everyone`.
     """
-    rows, outputs, count = forecasts.shape
+    (rows, outputs, count), is_sparse = forecasts.shape, members.shape[1] > 0
+    everyone = everyone if is_sparse else count
     group_starts = np.array([0, rows]) if group_starts is None else group_starts
     contestants = FIRST_FORECASTER + count + len(rivals)
-    sums = np.zeros((len(fields(Tally)), contestants, len(group_starts) - 1))
+    sums = np.zeros((len(fields(Tally)), contestants - count + everyone, len(group_starts) - 1))
     row_losses = np.empty((FIRST_FORECASTER, rows))
     row_cells = np.empty(rows, np.min_scalar_type(outputs))
     occupied = np.flatnonzero(np.diff(group_starts))
@@ -208,16 +213,32 @@ def score(
         first = np.searchsorted(starts, block.start, side="right") - 1
         groups = slice(first, np.searchsorted(starts, block.stop))
         cuts = np.maximum(starts[groups] - block.start, 0)
+        cuts = np.arange(said.shape[-1]) if is_sparse else cuts
         losses = cell_losses(task, said, outcomes[block])
         counts = ~np.isnan(losses[OURS] + losses[MEAN])
-        added = np.zeros((*sums.shape[:2], len(cuts)))
+        added = np.zeros((len(sums), contestants, len(cuts)))
         gaps = _sum_losses(losses, counts, cuts, added[:5])
         if point is not None:
             _sum_errors(said[:, point], outcomes[block], counts[point], gaps, cuts, added[5:])
-        sums[:, :, occupied[groups]] += added
+        if is_sparse:
+            of_row = np.searchsorted(group_starts, block.start + cuts, side="right") - 1
+            _add_by_member(sums, added, members[block], of_row)
+        else:
+            sums[:, :, occupied[groups]] += added
         losses[:FIRST_FORECASTER].sum(axis=1, out=row_losses[:, block])
         row_cells[block] = counts.sum(axis=0, dtype=row_cells.dtype)
     return Scored(Tally(*sums), row_losses, row_cells)
+
+
+def _add_by_member(sums: Floats, by_row: Floats, members: Members, groups: Ints) -> None:
+    """Add sums x columns x rows to sums x contestants x groups."""
+    who = np.repeat(np.arange(by_row.shape[1])[:, None], len(members), axis=1)
+    who[forecasters(members.shape[1]).stop :] += sums.shape[1] - by_row.shape[1]
+    who[forecasters(members.shape[1])] = np.where(members.T < 0, -1, FIRST_FORECASTER + members.T)
+    cells = np.flatnonzero(who >= 0)
+    places = (who * sums.shape[2] + groups).ravel()[cells]
+    for total, values in zip(sums, by_row, strict=True):
+        np.add.at(total.ravel(), places, values.ravel()[cells])
 
 
 def paired_losses(task: Task, first: Floats, second: Floats, outcomes: Floats) -> Floats:

@@ -83,7 +83,7 @@ def _taken_apart(output: Output, part: ModelRecord, column: int, position: int) 
         float(part.predictions[position, column]),
     )
     awake = np.flatnonzero(~np.isnan(values))
-    names = [part.outputs.forecasters[k] for k in awake]
+    names = [part.outputs.forecasters[k] for k in part.rounds.forecaster_in(position, awake)]
     forecasts = dict(zip(names, values[awake].tolist(), strict=True))
     shares = dict(zip(names, weights[column, awake].tolist(), strict=True))
 

@@ -14,6 +14,7 @@ from ..forecast.model import Model, Progress
 from ..forecast.refusals import BadValueError
 from ..forecast.rounds import Rounds
 from ..forecast.rules.registry import RuleChoice
+from ..forecast.sparse import SparseModel
 from ..tables.arrange import Arrangement
 from ..tables.layout import Layout, Outputs
 from ..tables.record import ModelRecord
@@ -49,7 +50,10 @@ class Job:
         models = (with_room(part.model, self.arranged) for part in learned)
 
         def player(outputs: Outputs, rounds: Rounds, fresh: Callable[[], Model]) -> ModelRecord:
-            played = (model := next(models)).forecast(rounds, keep_weights)
+            model = next(models)
+            is_sparse = isinstance(model, SparseModel)
+            rounds = rounds.as_sparse() if is_sparse else rounds.as_dense(model.forecasters)
+            played = model.forecast(rounds, keep_weights)
             kept = played if keep_weights else None
             return ModelRecord(outputs, rounds, model, played.predictions, played.predictions, kept)
 
@@ -68,7 +72,7 @@ class Job:
     def fresh_model(self, outputs: Outputs) -> Model:
         # Beside a point forecast, the loss is the point's: intervals always use pinball.
         is_first = outputs == self.layout.outputs[0]
-        model = Model(
+        model = (SparseModel if self.arranged.forecast_table.is_sparse else Model)(
             self.rule,
             self.loss if is_first else None,
             forecasters=len(outputs.forecasters),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,7 +14,8 @@ from ..core.arrays import Floats, Ints
 from ..tables.layout import ForecastTable, TableEdit
 from ..tables.read.frames import Frame, InputFrame
 from ..tables.table import Table
-from ..tables.writing import weights_table, with_numbers
+from ..tables.weights import long_weights_table, weights_table, with_every_forecaster
+from ..tables.writing import with_numbers
 from .job import Job
 from .postprocess import Parts
 
@@ -83,16 +84,34 @@ class Output:
         return self.given.edited(layout.write_back(table, forecast_table, combined), frame)
 
     def weights(self) -> Frame:
-        layout, table = self.job.layout, self.given.table
         weights, offsets = [], []
+        for part, (played, offset) in zip(self._own_parts, self._played_weights(), strict=True):
+            advice = "Read result.long_weights, or pass --long-weights."
+            wide = with_every_forecaster(played, part.rounds.members, part.outputs, advice)
+            weights.append(self._in_table_order(wide))
+            offsets.append(self._in_table_order(offset))
+        return self._with_keys(*weights_table(self.job.layout, weights, offsets))
+
+    def long_weights(self) -> Frame:
+        positions = self.positions()
+        rows = np.flatnonzero(positions >= 0)
+        parts = [
+            (part.outputs, part.rounds, *played)
+            for part, played in zip(self._own_parts, self._played_weights(), strict=True)
+        ]
+        columns, at = long_weights_table(self.job.layout, parts, positions[rows])
+        return self._with_keys(columns, rows[at])
+
+    def _played_weights(self) -> Iterator[tuple[Floats, Floats]]:
+        """Each part's weights and offsets. If they were not kept, the table is played again."""
         for part in self._own_parts:
-            played = part.kept or self.job.fresh_model(part.outputs).run(
-                part.rounds, keep_weights=True
-            )
-            weights.append(self._in_table_order(played.weights))
-            offsets.append(self._in_table_order(played.offsets + (part.predictions - part.played)))
+            played = part.kept or self.job.fresh_model(part.outputs).run(part.rounds, True)
+            yield played.weights, played.offsets + (part.predictions - part.played)
+
+    def _with_keys(self, columns: list[pl.Series], rows: Ints | None) -> Frame:
+        """Put columns beside the keys of some rows of the forecast table, by default all."""
+        layout, table = self.job.layout, self.given.table
         keys = [key for key in layout.roles.keys if key in table]
-        columns, rows = weights_table(layout, weights, offsets)
         if rows is not None:
             rows = self.forecast_table.table.position(rows)
         frame = with_numbers(table.select(keys), {}, layout.roles)

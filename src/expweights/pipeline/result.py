@@ -25,7 +25,7 @@ from ..tables.options import Names, names
 from ..tables.read.frames import Frame, InputFrame
 from ..tables.record import RunRecord
 from ..tables.table import listing
-from ..tables.writing import weights_table
+from ..tables.weights import weights_table, with_every_forecaster
 from .explain import explain
 from .job import Job
 from .notes import run_notes
@@ -128,13 +128,25 @@ class Result:
         return self._output.weights()
 
     @cached_property
+    def long_weights(self) -> Frame:
+        """`weights` with a row for each forecast given and each offset: keys, `model` and `weight`.
+
+        It stays small where most forecasters skip most rows.
+        """
+        return self._output.long_weights()
+
+    @cached_property
     def next_weights(self) -> Frame:
-        """For each series, the weights of a next row in which all forecasters say the same.
+        """For each series, the weights of a next row in which all its forecasters say the same.
 
         A real row gets the same, unless some are absent or `auto` trims an outlying forecast.
         """
         labels, groups, series = self._job.arranged.series_labels()
-        weights = [part.model.next_weights(groups, series) for part in self.run.parts]
+        advice = "The summary has their averages, and apply() forecasts with them."
+        weights = [
+            with_every_forecaster(*part.model.next_rows(groups, series), part.outputs, advice)
+            for part in self.run.parts
+        ]
         columns, rows = weights_table(self.layout, weights)
         keys = [self._output.typed(c if rows is None else c.gather(rows)) for c in labels]
         return self._frame.like(pl.DataFrame(keys + columns))

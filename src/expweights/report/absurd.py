@@ -10,8 +10,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..core.arrays import Floats, Ints
 from ..forecast.rules.outliers import Absurd
@@ -22,23 +24,25 @@ FAR = 15.0
 """An absurd forecast is at least so many usual distances from ours."""
 
 
-def set_aside(run: RunRecord, record: ModelRecord) -> Absurd:
-    """Return what was set aside in the run's rows, which may include the log of earlier runs."""
-    found = merged(record.model.absurd, record.model.forecasters)
-    if record.kept is None or record.model.rule != "auto":
+class _Cells(NamedTuple):
+    """Some forecasts: where each is in the rounds, whose it is, and its distance from ours."""
+
+    rows: Ints
+    outputs: Ints
+    columns: Ints
+    forecasters: Ints
+    values: Floats
+    distances: Floats
+
+    def take(self, chosen: NDArray[Any]) -> _Cells:
+        return _Cells(*(each[chosen] for each in self))
+
+    def noted(self, count: int) -> Absurd:
+        found, answers = Absurd.of(count), np.unique(self.rows * count + self.forecasters)
+        found.rows[:] = np.bincount(answers % count, minlength=count)
+        np.minimum.at(found.lowest, self.forecasters, self.values)
+        np.maximum.at(found.highest, self.forecasters, self.values)
         return found
-    forecasts = record.rounds.forecasts
-    unused = (record.kept.weights == 0.0) & (forecasts == forecasts)
-    if not unused.any():
-        return found
-    rows, distances = _far_rows(run, record, -np.inf, np.inf)
-    is_absurd = unused[rows] & (distances > 0.0)
-    values = forecasts[rows]
-    return Absurd(
-        np.maximum(found.rows, is_absurd.any(axis=1).sum(axis=0)),
-        np.minimum(found.lowest, values.min((0, 1), where=is_absurd, initial=np.inf)),
-        np.maximum(found.highest, values.max((0, 1), where=is_absurd, initial=-np.inf)),
-    )
 
 
 def merged(notes: Sequence[Absurd], forecasters: int) -> Absurd:
@@ -53,37 +57,48 @@ def merged(notes: Sequence[Absurd], forecasters: int) -> Absurd:
 
 
 def without_absurd(
-    run: RunRecord, record: ModelRecord, noted: Absurd
+    run: RunRecord, record: ModelRecord, noted: Absurd | None = None
 ) -> tuple[Absurd, ModelRecord]:
-    """Return those of the noted forecasts that are absurd in hindsight, and the record without them.
+    """Return the forecasts set aside that are absurd in hindsight, and the record without them.
 
-    One that turned out closer than ours stays, as a rule that ignored it has no excuse.
+    By default those are the model's, and any without weight in the log of earlier runs. One that
+    turned out closer than ours stays, as a rule that ignored it has no excuse.
     """
-    if not noted.rows.any():
+    count, forecasts = record.model.forecasters, record.rounds.forecasts
+    unused = None
+    if noted is None and record.kept is not None and record.model.rule == "auto":
+        unused = (record.kept.weights == 0.0) & (forecasts == forecasts)
+    noted = noted or merged(record.model.absurd, count)
+    if not noted.rows.any() and (unused is None or not unused.any()):
         return noted, record
-    rows, distances = _far_rows(run, record, noted.lowest, noted.highest)
-    absurd, forecasts = Absurd.of(len(noted.rows)), record.rounds.forecasts
-    cleaned = forecasts.copy() if len(rows) else forecasts
-    for k in np.flatnonzero(distances.any(axis=(0, 1))).tolist():
-        furthest = distances[..., k].max(axis=1)
-        chosen = np.argsort(-furthest)[: min(int(noted.rows[k]), np.count_nonzero(furthest))]
-        at, output = np.nonzero(distances[chosen, :, k])
-        row = rows[chosen[at]]
-        ours, theirs = record.predictions[row, output], forecasts[row, output, k]
-        absurd.rows[k], absurd.lowest[k], absurd.highest[k] = (
-            len(chosen),
-            theirs.min(),
-            theirs.max(),
-        )
-        was_wrong = ~(np.abs(theirs - run.outcomes[row]) < np.abs(ours - run.outcomes[row]))
-        cleaned[row[was_wrong], output[was_wrong], k] = np.nan
-    return absurd, replace(record, rounds=record.rounds._replace(forecasts=cleaned))
+    far = _far_cells(run, record)
+    if unused is not None:
+        logged = far.take(unused[far[:3]]).noted(count)
+        noted = merged([noted, logged], count)._replace(rows=np.maximum(noted.rows, logged.rows))
+    far = _furthest(far, noted)
+    if not len(far.rows):
+        return Absurd.of(count), record
+    ours, outcomes = record.predictions[far.rows, far.outputs], run.outcomes[far.rows]
+    cleaned = forecasts.copy()
+    cleaned[far.take(~(np.abs(far.values - outcomes) < np.abs(ours - outcomes)))[:3]] = np.nan
+    return far.noted(count), replace(record, rounds=record.rounds._replace(forecasts=cleaned))
 
 
-def _far_rows(
-    run: RunRecord, record: ModelRecord, lowest: Floats | float, highest: Floats | float
-) -> tuple[Ints, Floats]:
-    """The rows with a forecast in the range and `FAR` from ours, and its distance; 0 for the rest.
+def _furthest(cells: _Cells, noted: Absurd) -> _Cells:
+    """Of the cells in each forecaster's noted range, those in as many rows as were noted."""
+    lowest, highest = noted.lowest[cells.forecasters], noted.highest[cells.forecasters]
+    cells, count = cells.take((lowest <= cells.values) & (cells.values <= highest)), len(noted.rows)
+    answers, answer = np.unique(cells.rows * count + cells.forecasters, return_inverse=True)
+    furthest = np.zeros(len(answers))
+    np.maximum.at(furthest, answer, cells.distances)
+    order = np.lexsort((-furthest, answers % count))
+    who, is_chosen = answers[order] % count, np.empty(len(answers), bool)
+    is_chosen[order] = np.arange(len(who)) - np.searchsorted(who, who) < noted.rows[who]
+    return cells.take(is_chosen[answer])
+
+
+def _far_cells(run: RunRecord, record: ModelRecord) -> _Cells:
+    """The forecasts that are `FAR` from ours.
 
     The unit is the largest of the row's middle distance, that of its series, and our mean error there.
     """
@@ -106,5 +121,6 @@ def _far_rows(
     rows = np.flatnonzero((farthest > FAR * units).any(axis=1))
     values = forecasts[rows]
     distances = np.abs(values - ours[rows, :, None]) / units[rows, :, None]
-    is_far = (distances > FAR) & (lowest <= values) & (values <= highest)
-    return rows, np.where(is_far, distances, 0.0)
+    at, outputs, columns = far = np.nonzero(distances > FAR)
+    who = record.rounds.forecaster_in(rows[at], columns)
+    return _Cells(rows[at], outputs, columns, who, values[far], distances[far])

@@ -11,13 +11,23 @@ from numpy.typing import NDArray
 
 from ..core.arrays import Floats, Ints
 from ..core.errors import InputError
-from ..forecast.scoring import MEAN, OURS, error_measures, point_output, ratio, score, zeroed
+from ..forecast.scoring import (
+    FIRST_FORECASTER,
+    MEAN,
+    OURS,
+    error_measures,
+    point_output,
+    ratio,
+    score,
+    zeroed,
+)
+from ..forecast.sparse import by_place
 from ..tables.codes import Factor, dense_ranks, first_rows
 from ..tables.record import RunRecord
 from ..tables.table import listing
 from .evaluation import Evaluation
 from .measures import central_intervals, has_interval_score, usual_intervals
-from .scores import JsonDict, contestants, score_columns
+from .scores import JsonDict, fixed_contestants, score_columns
 
 TARGET = "target"
 """The label of a hub's series that tells apart quantities in different units."""
@@ -69,7 +79,10 @@ def _factors(run: RunRecord) -> dict[str, tuple[Factor, list[str]]]:
 
 
 def scores_by(evaluation: Evaluation, by: Sequence[str]) -> pl.DataFrame:
-    """The table of scores for each combination of labels, in their order."""
+    """The table of scores for each combination of labels, in their order.
+
+    A forecaster is listed only where it was scored.
+    """
     run, task, record = evaluation.run, evaluation.task, evaluation.spared
     known = _factors(run)
     if not by or not set(by) <= known.keys():
@@ -79,19 +92,36 @@ def scores_by(evaluation: Evaluation, by: Sequence[str]) -> pl.DataFrame:
         factor = factor.split(_among(*known[name]))
     order = np.argsort(factor.codes, kind="stable")
     starts = np.searchsorted(factor.codes[order], np.arange(factor.size + 1))
-    forecasts, outcomes = record.rounds.forecasts[order], run.outcomes[order]
-    rivals = [said[order] for said in evaluation.rivals]
-    tally = score(task, forecasts, outcomes, record.predictions[order], starts, rivals).tally
+    rounds, outcomes = record.rounds.take(order, starts), run.outcomes[order]
+    rivals, ours = [said[order] for said in evaluation.rivals], record.predictions[order]
+    ranking, everyone = evaluation.forecaster_totals.ranking(), record.outputs.forecasters
+    # Each label's forecasters from the best, and where its tally has them.
+    members, table, places = rounds.members, ranking[None], ranking
+    if rounds.is_sparse:
+        members, table = by_place(members, factor.codes[order], ranking)
+        places = np.arange(table.shape[1])
+    tally = score(
+        task, rounds.forecasts, outcomes, ours, starts, rivals, members, len(places)
+    ).tally
 
     benchmarks = [*evaluation.benchmarks]
-    listed = contestants(task, run.name, record.outputs.forecasters, benchmarks, evaluation.totals)
-    names, kinds, indices = zip(*listed, strict=True)
+    names, kinds, indices = zip(
+        *fixed_contestants(task, run.name, len(places), benchmarks), strict=True
+    )
+    contestants = np.append(indices, FIRST_FORECASTER + places)
     labels, codes = _typed_labels(run, factor)
-    codes, turns = np.repeat(codes, len(listed)), np.tile(np.arange(len(listed)), len(codes))
-    columns = score_columns(task, tally[np.array(indices)[turns], codes], bool(benchmarks))
+    is_listed = tally.rows[contestants][:, codes].T > 0
+    is_listed[:, : len(names)] = True
+    label, turns = np.nonzero(is_listed)
+    codes = codes[label]
+    own = table[codes % len(table), np.maximum(turns - len(names), 0)]
+    scores = pl.DataFrame(
+        {"name": (*names, *everyone), "kind": (*kinds, *["forecaster"] * len(everyone))}
+    )
+    scores = scores[np.where(turns < len(names), turns, len(names) + own)]
+    columns = score_columns(task, tally[contestants[turns], codes], bool(benchmarks))
     if has_interval_score(record.outputs.levels):
         columns["wis"] = 2.0 * columns["loss"]
-    scores = pl.DataFrame({"name": names, "kind": kinds})[turns]
     scores = scores.hstack(pl.DataFrame(columns, nan_to_null=True))
     # A series may be told by a column that is called "name" or "kind".
     keys = [c.gather(codes).alias(c.name + "_label" * (c.name in scores)) for c in labels]

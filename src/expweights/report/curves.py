@@ -70,9 +70,9 @@ class Curves:
         """Running totals of loss. Where the best forecaster slept, the plain mean stands in."""
         first, bins = self.first, self.bins(MOST_POINTS)
         record, rows = first.spared, first.scored.row_losses
-        forecasts, best = record.rounds.forecasts, np.empty(record.rounds.rows)
-        for block in blocks(forecasts):
-            said = forecasts[block, :, first.best or 0].T
+        forecasts, best = record.rounds.forecasts_of(first.best or 0), np.empty(record.rounds.rows)
+        for block in blocks(record.rounds.forecasts):
+            said = forecasts[block].T
             if np.isnan(said).any():
                 said = np.where(said == said, said, with_baselines(record, block)[1])
             losses = cell_losses(first.task, said, first.run.outcomes[block])
@@ -97,8 +97,9 @@ class Curves:
         count = record.model.forecasters
         sums = np.zeros(len(bins.ends) * count)
         for block in blocks(played.weights):
-            cells = (count * bins.of_row[block, None] + np.arange(count)).ravel()
-            sums += np.bincount(cells, zeroed(played.weights[block]).sum(axis=1).ravel(), len(sums))
+            who = np.maximum(sample.members[block], 0) if sample.is_sparse else np.arange(count)
+            cells = (count * bins.of_row[block, None] + who).ravel()
+            np.add.at(sums, cells, zeroed(played.weights[block]).sum(axis=1).ravel())
         counts = bins.sums((played.predictions == played.predictions).sum(axis=1))
         weights = sums.reshape(-1, count).T / np.where(counts > 0, counts, np.nan)
         by_weight = np.argsort(-np.nansum(np.abs(weights), axis=1), kind="stable")

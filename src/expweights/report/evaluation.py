@@ -14,7 +14,7 @@ from ..forecast.rules.outliers import Absurd
 from ..forecast.scoring import MEAN, OURS, Mask, Scored, Tally, forecasters, paired_losses, score
 from ..tables.codes import dense_ranks, ranks_within
 from ..tables.record import ModelRecord, RunRecord
-from .absurd import set_aside, without_absurd
+from .absurd import without_absurd
 from .oracles import OracleScores, oracle_scores
 from .scores import JsonDict, has_last_outcome, json_values, score_columns, score_rows
 from .significance import Contrast, diebold_mariano
@@ -44,8 +44,7 @@ class Evaluation:
 
     @cached_property
     def _screened(self) -> tuple[Absurd, ModelRecord]:
-        noted = self.given_absurd or set_aside(self.run, self.record)
-        return without_absurd(self.run, self.record, noted)
+        return without_absurd(self.run, self.record, self.given_absurd)
 
     @property
     def absurd(self) -> Absurd:
@@ -119,11 +118,24 @@ class Evaluation:
 
     @cached_property
     def scored(self) -> Scored:
-        forecasts, ours = self.spared.rounds.forecasts, self.record.predictions
-        scored = score(self.task, forecasts, self.run.outcomes, ours, rivals=self.rivals)
+        rounds, ours, count = (
+            self.spared.rounds,
+            self.record.predictions,
+            self.record.model.forecasters,
+        )
+        scored = score(
+            self.task,
+            rounds.forecasts,
+            self.run.outcomes,
+            ours,
+            None,
+            self.rivals,
+            rounds.members,
+            count,
+        )
         if (submitted := self._submitted) is not None:
             whole = score(self.task, submitted, self.run.outcomes, ours, rivals=self.rivals).tally
-            models = forecasters(self.record.model.forecasters)
+            models = forecasters(count)
             has_more = whole.cells[models] > scored.tally.cells[models]
             for name, sums in vars(scored.tally).items():
                 np.copyto(sums[models], getattr(whole, name)[models], where=has_more)

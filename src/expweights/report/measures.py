@@ -130,8 +130,7 @@ def certificate(
     Those against the `rival`, whose `tally` is given, are also put in the units of its average loss.
     """
     model, names = record.model, record.outputs.forecasters
-    seen = model.seen()
-    regrets, bounds = (np.where(seen, a, 0.0).sum(axis=0) for a in (model.regret(), model.bound()))
+    regrets, bounds = model.summed_certificate()
     is_scaled = model.is_scaled
     count = float(tally.rows if model.task.classes else tally.cells)
     # A saved model has also learned from rows that are no longer shown.
@@ -163,7 +162,7 @@ def _why_none(record: ModelRecord, rival: int) -> str:
         return "ridge weighs rows by their recent noise, for which no bound is proven"
     if not model.task.certifiable:
         return "your loss is not known to be convex; pass it as ew.ConvexLoss if it is"
-    if model.setting.prior[rival] == 0.0:
+    if model.setting.has_prior and model.setting.prior[rival] == 0.0:
         return "the prior gives this forecaster no weight"
     if not isinstance(model.rule, str):
         return "your own learner states no bound that applies here"

@@ -13,12 +13,17 @@ from ..core.errors import ConvergenceError
 from ..forecast.hindsight.batch import Batch
 from ..forecast.hindsight.blends import fit_blend
 from ..forecast.hindsight.sequences import best_sequences
+from ..forecast.rounds import Rounds, widened
 from ..forecast.scoring import FIRST_FORECASTER, OURS, Mask, Scored, Tally, forecasters, score
+from ..forecast.sparse import by_place
 from ..tables.codes import Factor
 from ..tables.record import ModelRecord
 
 MOST_VALUES, MOST_GROUPS, MOST_BLENDED = 2**20, 1000, 100
 """Limits on the cost: more values or groups are sampled, and only the best forecasters blended."""
+
+MOST_WIDENED = 2**24
+"""A crowd whose sample has more cells has only its best forecaster for an oracle."""
 
 FEWEST_GROUPS = 16
 """A sample takes some rows of this many groups rather than all the rows of fewer."""
@@ -42,8 +47,17 @@ def oracle_scores(
     totals = {"best forecaster": everyone[everyone.best()]}
     if record.model.forecasters == 1:
         return OracleScores(totals, None)
-    rows, lengths = _sample(groups, scored.row_cells > 0, record.rounds.forecasts[0].size)
-    forecasts, outcomes = record.rounds.forecasts[rows], outcomes[rows]
+    rounds, ranking = record.rounds, everyone.ranking()
+    row_size = task.outputs * _most_forecasters(rounds, groups)
+    rows, lengths = _sample(groups, scored.row_cells > 0, row_size)
+    forecasts, outcomes = rounds.forecasts[rows], outcomes[rows]
+    if rounds.is_sparse:  # Each group gets columns for its own forecasters, from the best.
+        owners = np.repeat(np.arange(len(lengths)), lengths)
+        places, table = by_place(rounds.members[rows], owners, ranking)
+        ranking = np.arange(table.shape[1])
+        if len(rows) * task.outputs * len(ranking) > MOST_WIDENED:
+            return OracleScores(totals, None)
+        forecasts = widened(forecasts, places, len(ranking), np.nan)
     combined = whole[OURS]
     is_sample = len(rows) < combined.rows
     if is_sample or len(lengths) > 1:
@@ -52,16 +66,16 @@ def oracle_scores(
         combined, each = tally[OURS].over_groups(), tally[FIRST_FORECASTER:]
         totals["best forecaster"] = each[each.best(), np.arange(len(lengths))].over_groups()
 
-    typical, count = np.median(lengths), min(record.model.forecasters, MOST_BLENDED)
+    typical, count = np.median(lengths), min(len(ranking), MOST_BLENDED)
     switches = int(np.clip(typical // ROWS_PER_SWITCH, 1, MOST_SWITCHES))
     sequence = f"best sequence, {switches} switch{'es' if switches > 1 else ''}"
-    among = f" of the top {count}" if count < record.model.forecasters else ""
+    among = f" of the top {count}" if count < len(ranking) else ""
     blends = {f"best convex blend{among}": True}
     if not task.probabilities and typical >= ROWS_PER_WEIGHT * count:
         blends[f"best linear blend{among}"] = False
     if isinstance(task.loss, CalledLoss):
         blends = {}  # A search would call the user's function far more often than learning did.
-    top = np.sort(everyone.ranking()[:count])
+    top = np.sort(ranking[:count])
     losses = dict.fromkeys([*blends, sequence], 0.0)
     for positions in _padded(lengths):
         known = np.where(positions >= 0, outcomes[positions], np.nan)
@@ -73,6 +87,15 @@ def oracle_scores(
             losses[name] += _blend_loss(batch, convex)
     totals |= {name: combined.with_loss(loss) for name, loss in losses.items()}
     return OracleScores(totals, combined if is_sample else None)
+
+
+def _most_forecasters(rounds: Rounds, groups: Factor) -> int:
+    """The most that any one group has."""
+    if not rounds.is_sparse:
+        return int(rounds.forecasts.shape[2])
+    span, is_given = int(rounds.members.max()) + 1, rounds.members >= 0
+    pairs = np.unique((groups.codes[:, None] * span + rounds.members)[is_given])
+    return int(np.bincount(pairs // span).max())
 
 
 def _blend_loss(batch: Batch, convex: bool) -> float:

@@ -11,7 +11,7 @@ import polars as pl
 
 from ..core.arrays import Floats
 from ..forecast.losses import Task
-from ..forecast.scoring import FIRST_FORECASTER, Tally, forecasters
+from ..forecast.scoring import FIRST_FORECASTER, MEAN, MEDIAN, OURS, Tally, forecasters
 
 JsonDict = dict[str, Any]
 
@@ -23,21 +23,20 @@ def has_last_outcome(task: Task) -> bool:
     return not task.probabilities
 
 
-def contestants(
-    task: Task, combined: str, names: Sequence[str], benchmarks: Sequence[str], totals: Tally
+def fixed_contestants(
+    task: Task, combined: str, forecasters: int, benchmarks: Sequence[str]
 ) -> list[tuple[str, str, int]]:
-    """The name, kind and index in the tally of each contestant, in the order of listing.
+    """The name, kind and index in the tally of those who are listed before the forecasters.
 
     After the forecasters, a tally has the benchmarks and then the last outcome.
     """
-    rivals, ranking = FIRST_FORECASTER + len(names), totals[forecasters(len(names))].ranking()
+    rivals = FIRST_FORECASTER + forecasters
     return [
-        (combined, "combined", 0),
-        ("mean", "baseline", 1),
-        ("median", "baseline", 2),
+        (combined, "combined", OURS),
+        ("mean", "baseline", MEAN),
+        ("median", "baseline", MEDIAN),
         *[(LAST_OUTCOME, "baseline", rivals + len(benchmarks))] * has_last_outcome(task),
         *((name, "benchmark", at) for at, name in enumerate(benchmarks, rivals)),
-        *((names[k], "forecaster", FIRST_FORECASTER + k) for k in ranking.tolist()),
     ]
 
 
@@ -55,9 +54,11 @@ def score_rows(
     task: Task, combined: str, names: Sequence[str], benchmarks: Sequence[str], totals: Tally
 ) -> list[JsonDict]:
     columns = json_values(score_columns(task, totals, bool(benchmarks)))
+    ranking = totals[forecasters(len(names))].ranking().tolist()
+    ranked = [(names[k], "forecaster", FIRST_FORECASTER + k) for k in ranking]
     return [
         {"name": name, "kind": kind} | {key: values[at] for key, values in columns.items()}
-        for name, kind, at in contestants(task, combined, names, benchmarks, totals)
+        for name, kind, at in fixed_contestants(task, combined, len(names), benchmarks) + ranked
     ]
 
 

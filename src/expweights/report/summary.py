@@ -105,10 +105,17 @@ def _absurd(evaluation: Evaluation) -> list[JsonDict]:
 def _next_weights(evaluation: Evaluation) -> JsonDict:
     """The average of `Result.next_weights` over the series, and over the levels or classes."""
     run, record = evaluation.run, evaluation.record
+    groups = series = None
     if len(record.rounds.series):
         rows = first_rows(run.split_series.codes)
         groups = np.searchsorted(record.rounds.group_starts, rows, side="right") - 1
-        weights = record.model.next_weights(groups, record.rounds.series[rows])
+        series = record.rounds.series[rows]
+    (weights, members), names = record.model.next_rows(groups, series), record.outputs.forecasters
+    if members.size:
+        is_taken = members >= 0
+        mean = np.bincount(members[is_taken], weights.mean(axis=1)[is_taken], len(names)) / len(
+            weights
+        )
     else:
-        weights = record.model.next_weights()
-    return dict(zip(record.outputs.forecasters, weights.mean(axis=(0, 1)).tolist(), strict=True))
+        mean = weights.mean(axis=(0, 1))
+    return dict(zip(names, mean.tolist(), strict=True))

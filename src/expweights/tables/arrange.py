@@ -10,7 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from ..core.arrays import Floats, Ints
-from ..forecast.rounds import Rounds
+from ..forecast.rounds import Members, Rounds
 from .codes import Factor, TimeIndex, dense_ranks, first_rows, joint_key
 from .grouping import Grouping, ModelIndices
 from .horizons import future_horizons
@@ -42,9 +42,10 @@ class Arrangement:
     benchmark_names: tuple[str, ...] = ()
 
     def rounds(self, outputs: Outputs) -> Rounds:
-        group = self.indices.group
+        group, (forecasts, members) = self.indices.group, self._stacked(outputs)
         return Rounds.of(
-            forecasts=self.forecasts(outputs),
+            forecasts=forecasts,
+            members=members,
             outcomes=self.outcomes,
             issued=self.timing.issued,
             known=self.timing.known,
@@ -64,7 +65,7 @@ class Arrangement:
     def table_row(self, position: int) -> int | None:
         return position if self.order is None else int(self.order[position])
 
-    def forecasts(self, outputs: Outputs) -> Floats:
+    def _stacked(self, outputs: Outputs) -> tuple[Floats, Members]:
         positions = None if self.order is None else first_rows(self.order)
         return self.forecast_table.stacked(outputs, positions)
 
@@ -72,7 +73,7 @@ class Arrangement:
         """The forecasts, as rows x outputs, of each benchmark that gives any of these outputs."""
         given = self.forecast_table.forecasts
         return {
-            name: self.forecasts(replace(outputs, forecasters=(name,)))[:, :, 0]
+            name: self._stacked(replace(outputs, forecasters=(name,)))[0][:, :, 0]
             for name in self.benchmark_names
             if any((name, suffix) in given for suffix in outputs.suffixes)
         }

@@ -11,10 +11,12 @@ import numpy as np
 import polars as pl
 
 from ..core.arrays import Floats, Ints
+from ..forecast.rounds import DENSE, Members
 from .keys import KeyColumns
 from .options import COMBINED, Options
 from .read.numbers import filled, is_text, labels, numbers
 from .roles import DERIVED, Roles
+from .sparse import Pair, SparseForecasts
 from .table import Table, listing
 
 # Columns are turned into rows in blocks of about this many cells, which stay in the cache.
@@ -46,7 +48,7 @@ class ForecastTable:
     # One row of the user's table for each target. In a long table it represents several rows.
     table: Table
     # A column for each forecaster or benchmark, and suffix. A missing column counts as all empty.
-    forecasts: Mapping[tuple[str, str], pl.Series]
+    forecasts: Mapping[Pair, pl.Series]
     # The user's columns that were parsed as numbers, before any conversion to probabilities.
     parsed: Mapping[str, pl.Series] = field(default_factory=dict)
     # Forecasts that the table has, but the layout does not combine.
@@ -55,9 +57,33 @@ class ForecastTable:
     # The forecasts that bear the combined forecast's name, and that it would replace.
     earlier_output: pl.Series | None = field(default=None, kw_only=True)
 
-    def stacked(self, outputs: Outputs, positions: Ints | None = None) -> Floats:
-        """The forecasts as rows x outputs x forecasters, with row i moved to `positions[i]`."""
+    @property
+    def is_sparse(self) -> bool:
+        return isinstance(self.forecasts, SparseForecasts)
+
+    def columns(self) -> Mapping[Pair, pl.Series]:
+        """All the columns of `forecasts`, or a refusal if they would be too many and too empty."""
+        if not isinstance(self.forecasts, SparseForecasts):
+            return self.forecasts
+        lines = self.forecasts.columns(list(self.forecasts), np.arange(len(self.table)))
+        return dict(zip(self.forecasts, map(pl.Series, lines), strict=True))
+
+    def points(self, rows: Ints, most: int) -> tuple[list[str], Floats]:
+        """Names and their point forecasts in some rows. A sparse table gives the `most` commonest."""
+        given = self.forecasts
+        pairs = [pair for pair in given if not pair[1]]
+        if isinstance(given, SparseForecasts):
+            pairs = given.commonest(pairs, rows, most)
+            return [name for name, _ in pairs], given.columns(pairs, rows)
+        frame = pl.DataFrame({str(at): given[pair] for at, pair in enumerate(pairs)})
+        lines = frame[rows].to_numpy().T if pairs else np.empty((0, len(rows)))
+        return [name for name, _ in pairs], lines
+
+    def stacked(self, outputs: Outputs, positions: Ints | None = None) -> tuple[Floats, Members]:
+        """The forecasts and members of `Rounds`, with row i moved to `positions[i]`."""
         rows, given = len(self.table), self.forecasts
+        if isinstance(given, SparseForecasts):
+            return given.stacked(outputs.forecasters, outputs.suffixes, positions)
         pairs = [(name, suffix) for suffix in outputs.suffixes for name in outputs.forecasters]
         asleep = pl.repeat(
             None, 0 if given.keys() >= set(pairs) else rows, dtype=pl.Float64, eager=True
@@ -68,7 +94,7 @@ class ForecastTable:
         for start in range(0, rows, step):
             block = slice(start, start + step)
             forecasts[block if positions is None else positions[block]] = frame[block].to_numpy()
-        return forecasts.reshape(rows, len(outputs.suffixes), len(outputs.forecasters))
+        return forecasts.reshape(rows, len(outputs.suffixes), len(outputs.forecasters)), DENSE
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,8 @@ from .table import listing, matching, normalised, selected
 RUNS, RUN_ROWS = 6, 40
 # Only so many columns are judged one by one: those furthest from the outcomes.
 MOST_SUSPECTS = 30
+# Of the forecasters of a sparse table, only so many are sampled.
+MOST_SAMPLED = 300
 # A formula must hold on this share of the rows, and on so many that chance cannot explain.
 NEARLY_ALL, LEAST_ROWS = 0.9, 4
 HORIZON_NAME = re.compile(
@@ -114,7 +116,7 @@ def refuse_overwriting(layout: Layout, forecast_table: ForecastTable, issued: In
     if earlier is None or is_settled or any(selected(n, [name]) for n in options.exclude):
         return
     outputs = replace(layout.outputs[0], suffixes=layout.outputs[0].suffixes[:1])
-    given = forecast_table.stacked(outputs)[:, 0]
+    given = forecast_table.stacked(outputs)[0][:, 0]
     rows = np.flatnonzero(~np.isnan(given).all(axis=1))
     values = earlier.to_numpy()
     if not len(rows) or np.isnan(values).all():
@@ -144,10 +146,8 @@ def _sample(
     starts = np.linspace(0, max(len(table) - RUN_ROWS, 0), RUNS).astype(np.int64)
     own: Ints = np.unique(np.minimum(starts[:, None] + np.arange(RUN_ROWS), len(table) - 1))
     rows = np.append(own, further)
-    points = {name: cells for (name, end), cells in forecast_table.forecasts.items() if not end}
-    names = list(points)
-    frame = pl.DataFrame({str(at): cells for at, cells in enumerate(points.values())})
-    values = [*frame[rows].to_numpy().T] if names else []
+    names, points = forecast_table.points(rows, MOST_SAMPLED)
+    values = [*points]
     # An error may be that of a forecast which is itself left out.
     others = [c for c in (*layout.roles.excluded, *layout.roles.unused) if c in table]
     rest = table.select(others).take(rows) if others else table

@@ -1,18 +1,15 @@
-"""Output tables: the columns of weights, the types of columns, and atomic writing to a file."""
+"""Output tables: the types of their columns, and atomic writing to a file."""
 
 from __future__ import annotations
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 
-from ..core.arrays import Floats, Ints
 from ..core.errors import InputError
 from ..core.files import replacing
-from .layout import Layout
 from .read.grid import FORMULA
 from .read.numbers import holds_numbers, is_text, number_cells
 from .roles import Roles
@@ -103,56 +100,3 @@ def _lossless(cells: pl.Series, dtype: type[pl.DataType]) -> pl.Series | None:
     if (unread and unread != (cells == "NA").sum()) or (values.cast(pl.String) != cells).any():
         return None
     return values if values.null_count() < len(values) else None
-
-
-def weights_table(
-    layout: Layout, weights: Sequence[Floats], offsets: Sequence[Floats] | None = None
-) -> tuple[list[pl.Series], Ints | None]:
-    """Return the columns of weights, and each output row's row in `weights` (None if the same).
-
-    `weights` has an array of rows x outputs x forecasters for each of the layout's outputs. The
-    weights get a column or a row for each output, whichever the layout gives the forecasts.
-    """
-    forecasters = sorted({name for outputs in layout.outputs for name in outputs.forecasters})
-    taken = {*forecasters, *layout.roles.keys}
-    offset = _unused_name("offset", taken)
-    cells: dict[tuple[str, str], Floats] = {}
-    for part, outputs in enumerate(layout.outputs):
-        for at, suffix in enumerate(outputs.suffixes):
-            cells |= {
-                (name, suffix): weights[part][:, at, k]
-                for k, name in enumerate(outputs.forecasters)
-            }
-            if offsets is not None:
-                cells[offset, suffix] = offsets[part][:, at]
-    labels = layout.output_labels()
-    if labels is None:
-        return [_column(name + suffix, values) for (name, suffix), values in cells.items()], None
-
-    suffixes = layout.suffixes
-    nothing = np.zeros(len(weights[0]))
-    stacked = {
-        name: np.column_stack([cells.get((name, suffix), nothing) for suffix in suffixes])
-        for name in ([*forecasters] if offsets is None else [*forecasters, offset])
-    }
-    kept = np.ones((len(nothing), len(suffixes)), bool)
-    if offsets is not None and not layout.keeps_rows:
-        kept = ~np.isnan(stacked[offset])
-    rows, output = np.nonzero(kept)
-    # These layouts name forecasters in cells, so a name may clash with a key column.
-    keys = {*layout.roles.keys, labels.name}
-    columns = [
-        _column(
-            _unused_name(name, keys | set(stacked)) if name in keys else name, values[rows, output]
-        )
-        for name, values in stacked.items()
-    ]
-    return [labels.gather(output), *columns], rows
-
-
-def _unused_name(name: str, taken: set[str]) -> str:
-    return _unused_name(f"{name}_", taken) if name in taken else name
-
-
-def _column(name: str, values: Floats) -> pl.Series:
-    return pl.Series(name, values, nan_to_null=True)

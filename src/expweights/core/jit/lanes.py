@@ -10,6 +10,9 @@ time and each operation is one vector instruction. A compiler's own vectoriser l
 scalar, and gives up on `exp`. Past the end of an array, loads give 0 and stores do nothing, so keep
 those lanes out of a sum or a maximum with `inside(k)`, or by multiplying by something loaded.
 
+`places[k]`, of an array of integers, is an index too: `x[places[k]]` reads or writes eight scattered
+entries. The places must differ.
+
 Every function here also takes plain floats. The compiler reorders no operations and fuses only
 `muladd`, so a function gives the same bits wherever it is inlined.
 """

@@ -33,14 +33,18 @@ class _Index(types.Type):  # type: ignore[misc]
     pass
 
 
+class _Places(types.Type):  # type: ignore[misc]
+    pass
+
+
 class _Indices(types.SimpleIteratorType):  # type: ignore[misc]
     pass
 
 
 NUMBERS, _CONDITIONS, _INDEX = _Vector(types.float64), _Vector(types.boolean), _Index("lane index")
-_INDICES = _Indices("lane indices", _INDEX)
+_INDICES, _PLACES = _Indices("lane indices", _INDEX), _Places("lane places")
 _DOUBLE, _INT64, _INT32 = ir.DoubleType(), ir.IntType(64), ir.IntType(32)
-_DOUBLES = ir.VectorType(_DOUBLE, WIDTH)
+_DOUBLES, _INTEGERS = ir.VectorType(_DOUBLE, WIDTH), ir.VectorType(_INT64, WIDTH)
 
 
 @register_model(_Vector)
@@ -54,6 +58,12 @@ class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
 class _IndexModel(models.StructModel):  # type: ignore[misc]
     def __init__(self, manager: Any, index: Any) -> None:
         super().__init__(manager, index, [("start", types.intp), ("count", types.intp)])
+
+
+@register_model(_Places)
+class _PlacesModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, places: Any) -> None:
+        super().__init__(manager, places, _INTEGERS)  # A lane past the end holds -1.
 
 
 @register_model(_Indices)
@@ -273,8 +283,46 @@ def _prefetch(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return context.get_dummy_value()
 
 
-def _is_lookup(array: Any, index: Any) -> bool:
-    return bool(index == _INDEX and array.copy(readonly=False) == types.float64[::1])
+def _load_places(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    address = builder.bitcast(_address(context, builder, signature, args), _INTEGERS.as_pointer())
+    mask, name = _inside(context, builder, None, args[1:]), f"llvm.masked.load.v{WIDTH}i64.p0"
+    return _llvm(builder, name, _INTEGERS, address, _INT32(8), mask, _INTEGERS(-1))
+
+
+def _addresses(context: Any, builder: Any, signature: Any, args: Any) -> tuple[Any, Any, Any]:
+    """Return the addresses of some places, their alignment, and which lanes have one."""
+    data, places = context.make_array(signature.args[0])(context, builder, args[0]).data, args[1]
+    first = _broadcast(builder, builder.ptrtoint(data, _INT64))
+    addresses = builder.add(first, builder.mul(places, _INTEGERS(8)))
+    pointers = builder.inttoptr(addresses, ir.VectorType(data.type, WIDTH))
+    return pointers, _INT32(8), builder.icmp_signed(">=", places, _INTEGERS(0))
+
+
+def _gather(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    name = f"llvm.masked.gather.v{WIDTH}f64.v{WIDTH}p0"
+    addresses = _addresses(context, builder, signature, args)
+    return _llvm(builder, name, _DOUBLES, *addresses, _DOUBLES(0.0))
+
+
+def _scatter(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    name = f"llvm.masked.scatter.v{WIDTH}f64.v{WIDTH}p0"
+    _llvm(builder, name, ir.VoidType(), args[2], *_addresses(context, builder, signature, args))
+    return context.get_dummy_value()
+
+
+def _define_access(element: Any, index: Any, result: Any, load: Any, store: Any = None) -> None:
+    """Define `array[index]` for a one-dimensional array of some element."""
+
+    def fits(array: Any, given: Any) -> bool:
+        return bool(given == index and array.copy(readonly=False) == element[::1])
+
+    _define(operator.getitem, lambda a, k: result(a, k) if fits(a, k) else None, load)
+    if store is not None:
+        _define(
+            operator.setitem,
+            lambda a, k, _: types.none(a, k, result) if fits(a, k) else None,
+            store,
+        )
 
 
 _define(lanes.anywhere, lambda condition: types.boolean(_CONDITIONS), _anywhere)
@@ -282,9 +330,6 @@ for _indices in (lanes.lanes, whole_lanes, last_lanes):
     _define_indices(_indices)
 _define(lanes.prefetch, lambda array, index: types.none(array, _INDEX), _prefetch)
 _define(lanes.inside, lambda index: _CONDITIONS(_INDEX), _inside)
-_define(operator.getitem, lambda a, k: NUMBERS(a, k) if _is_lookup(a, k) else None, _load)
-_define(
-    operator.setitem,
-    lambda a, k, value: types.none(a, k, NUMBERS) if _is_lookup(a, k) else None,
-    _store,
-)
+_define_access(types.float64, _INDEX, NUMBERS, _load, _store)
+_define_access(types.int64, _INDEX, _PLACES, _load_places)
+_define_access(types.float64, _PLACES, NUMBERS, _gather, _scatter)

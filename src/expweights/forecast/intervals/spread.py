@@ -5,7 +5,7 @@ import numpy as np
 from ...core.arrays import LARGEST_VALUE, Floats
 from ...core.jit import bind
 from ...core.jit.lanes import Lanes, lanes, largest, maximum, total, where
-from ..rounds import Rounds
+from ..rounds import DENSE, Rounds
 from ..rules.protocol import Row
 
 POINT, SPREAD = range(2)
@@ -21,7 +21,7 @@ def interval_rounds(rounds: Rounds, points: Floats) -> Rounds:
     values = np.empty((rounds.rows, 1, 2))
     values[:, 0, POINT] = points
     bind(find_spreads, rounds.forecasts, rounds.confidence, values)()
-    return rounds._replace(forecasts=values, confidence=np.empty((rounds.rows, 0)))
+    return rounds._replace(forecasts=values, confidence=np.empty((rounds.rows, 0)), members=DENSE)
 
 
 def find_spreads(forecasts: Floats, confidence: Floats, out: Floats) -> None:

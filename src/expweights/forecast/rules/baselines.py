@@ -37,9 +37,9 @@ def _split(weights: Floats, row: Row, output: int, pivot: float) -> tuple[float,
     """Return the weight at or below the pivot less that above it, and the nearest value each side."""
     lead: Lanes = 0.0
     below, above = -math.inf, math.inf
-    for k in lanes(weights.size):
+    for k in lanes(row.width(weights)):
         values, presence = row.read(output, k)
-        mass = weights[k] * presence
+        mass = weights[row.at(k)] * presence
         lead += where(values <= pivot, mass, -mass)
         below = maximum(where((mass > 0.0) & (values <= pivot), values, -math.inf), below)
         above = minimum(where((mass > 0.0) & (values > pivot), values, math.inf), above)
@@ -50,18 +50,19 @@ def _split(weights: Floats, row: Row, output: int, pivot: float) -> tuple[float,
 def _middle_of_few(weights: Floats, row: Row, output: int) -> tuple[float, float]:
     """Find the medians as the values with at most half the weight on each side."""
     mass: Lanes = 0.0
-    for k in lanes(weights.size):
-        mass += weights[k] * row.read(output, k)[1]
+    for k in lanes(row.width(weights)):
+        mass += weights[row.at(k)] * row.read(output, k)[1]
     half, low, high = (0.5 + 0.5e-12) * total(mass), math.inf, -math.inf
-    for k in lanes(weights.size):
+    for k in lanes(row.width(weights)):
         values, presence = row.read(output, k)
         under, over = 0.0, 0.0
-        for other in range(weights.size):
+        for other in range(row.width(weights)):
             value = row.values[output, other]
-            weight = weights[other] * (row.confidence[other] if row.confidence.size else 1.0)
+            weight = weights[row.place(other)]
+            weight *= row.confidence[other] if row.confidence.size else 1.0
             under += where(value < values, weight, 0.0)
             over += where(value > values, weight, 0.0)
-        is_middle = (weights[k] * presence > 0.0) & (maximum(under, over) <= half)
+        is_middle = (weights[row.at(k)] * presence > 0.0) & (maximum(under, over) <= half)
         low = minimum(where(is_middle, values, math.inf), low)
         high = maximum(where(is_middle, values, -math.inf), high)
     return (smallest(low), largest(high)) if half > 0.0 else (math.nan, math.nan)
@@ -73,7 +74,7 @@ def middle_values(weights: Floats, row: Row, output: int) -> tuple[float, float]
 
     Among many it bisects on values: a few passes without branches, and no sorting.
     """
-    if weights.size <= 24:
+    if row.width(weights) <= 24:
         return _middle_of_few(weights, row, output)
     mass, high, _ = _split(weights, row, output, math.inf)
     low = _split(weights, row, output, -math.inf)[2]

@@ -42,10 +42,10 @@ def weighted_mean(weights: Floats, row: Row, output: int) -> float:
     """Return the mean of an output's forecasts, or NaN if those awake have no weight."""
     mass: Lanes = 0.0
     mixed, low, high = 0.0, math.inf, -math.inf
-    for k in lanes(weights.size):
+    for k in lanes(row.width(weights)):
         values, presence = row.read(output, k)
-        mass = muladd(weights[k], presence, mass)
-        mixed = muladd(weights[k], presence * values, mixed)
+        weight = weights[row.at(k)]
+        mass, mixed = muladd(weight, presence, mass), muladd(weight, presence * values, mixed)
         low = minimum(where(presence > 0.0, values, math.inf), low)
         high = maximum(where(presence > 0.0, values, -math.inf), high)
     whole = total(mass)
@@ -58,11 +58,11 @@ def weighted_mean(weights: Floats, row: Row, output: int) -> float:
 def awake_shares(weights: Floats, row: Row, output: int, shares: Floats) -> bool:
     """Write the shares behind `weighted_mean`, and tell whether there are any."""
     mass: Lanes = 0.0
-    for k in lanes(weights.size):
-        shares[k] = weights[k] * row.read(output, k)[1]
+    for k in lanes(row.width(weights)):
+        shares[k] = weights[row.at(k)] * row.read(output, k)[1]
         mass += shares[k]
     whole = total(mass)
-    for k in lanes(weights.size):
+    for k in lanes(row.width(weights)):
         shares[k] = where(whole > _NO_MASS, shares[k] / whole, 0.0)
     return whole > _NO_MASS
 

@@ -58,12 +58,12 @@ class Absurd(NamedTuple):
         return cls(*(np.full(forecasters, start) for start in (0.0, math.inf, -math.inf)))
 
     @outline
-    def note(self, given: Floats, kept: Floats) -> None:
-        for k in range(self.rows.size):
-            is_absurd = False
-            for output in range(len(given)):
-                value = given[output, k]
-                if value == value and kept[output, k] != value:
+    def note(self, given: Row, kept: Floats) -> None:
+        for entry in range(given.width(self.rows)):
+            k, is_absurd = given.forecaster(entry), False
+            for output in range(len(kept)):
+                value = given.values[output, entry]
+                if value == value and kept[output, entry] != value:
                     is_absurd = True
                     self.lowest[k] = min(self.lowest[k], value)
                     self.highest[k] = max(self.highest[k], value)
@@ -86,9 +86,9 @@ def _survey(weights: Floats, row: Row, output: int, hint: float, notes: Floats) 
     anchor = min(max(low, hint), high)
     farthest: Lanes = 0.0
     whole, lead, spread = 0.0, 0.0, 0.0
-    for k in lanes(weights.size):
+    for k in lanes(row.width(weights)):
         values, presence = row.read(output, k)
-        mass, step = weights[k] * presence, where(presence > 0.0, values - anchor, 0.0)
+        mass, step = weights[row.at(k)] * presence, where(presence > 0.0, values - anchor, 0.0)
         farthest, whole = maximum(abs(step), farthest), whole + mass
         lead, spread = muladd(mass, step, lead), muladd(mass, abs(step), spread)
     share = 1.0 / total(whole)
@@ -99,7 +99,7 @@ def _survey(weights: Floats, row: Row, output: int, hint: float, notes: Floats) 
 
 @outline
 def _sift(row: Row, output: int, notes: Floats, kept: Floats) -> None:
-    for k in lanes(kept.shape[1]):
+    for k in lanes(row.width(kept[output])):
         values = row.values[output][k]
         kept[output][k] = where(abs(values - notes[ANCHOR]) > notes[LIMIT], math.nan, values)
 
@@ -109,8 +109,8 @@ def _set_aside(
     weights: Floats, row: Row, output: int, record: Record, size: float, notes: Floats, room: Floats
 ) -> None:
     """Set the limit if a forecast is beyond it, given how far out the others lie and the row's size."""
-    anchor, rest = notes[ANCHOR], Row(room, row.confidence, 0, 0)
-    for k in lanes(weights.size):
+    anchor, rest = notes[ANCHOR], row.with_values(room)
+    for k in lanes(row.width(weights)):
         room[output][k] = abs(row.values[output][k] - anchor)
     farthest = _survey(weights, rest, output, 0.0, notes)
     usual = notes[ANCHOR]
@@ -133,7 +133,8 @@ class OutlierFilter(NamedTuple):
     def of(cls, setting: RuleConfig) -> Self:
         task, records = setting.task, Stack.of(Record(), setting.series)
         count = len(setting.prior)
-        scratch = _Scratch(np.zeros((task.outputs, count)), _Latest(), Absurd.of(count))
+        absurd = Absurd.of(setting.sparse.forecasters if setting.sparse else count)
+        scratch = _Scratch(np.zeros((task.outputs, count)), _Latest(), absurd)
         return cls(fallback_weights(setting.prior), records, task.probabilities, scratch)
 
     def screen(self, row: Row, memo: Floats) -> Row:
@@ -152,7 +153,7 @@ class OutlierFilter(NamedTuple):
                 _set_aside(self.weights, row, output, record, size, notes, room)
         kept = self.recall(row, memo)
         if self.has_absurd():
-            self.scratch.absurd.note(row.values, kept.values)
+            self.scratch.absurd.note(row, kept.values)
         return kept
 
     def recall(self, row: Row, memo: Floats) -> Row:
@@ -171,8 +172,7 @@ class OutlierFilter(NamedTuple):
 
     def latest(self, row: Row) -> Row:
         """Return again what was kept of the row just screened."""
-        values = self.scratch.values if self.has_absurd() else row.values
-        return Row(values, row.confidence, row.series, row.horizon)
+        return row.with_values(self.scratch.values if self.has_absurd() else row.values)
 
     def record_outcome(self, row: Row, memo: Floats, outcome: float, seen: OutcomeRange) -> bool:
         """Record an outcome, and tell whether to learn from it."""

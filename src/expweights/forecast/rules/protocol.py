@@ -2,11 +2,11 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from ...core.arrays import Floats
+from ...core.arrays import Floats, Ints
 from ...core.jit import outline
 from ...core.jit.lanes import Lanes, inside, lanes, maximum, total, where
 from ...core.kernels import Scalars
@@ -15,7 +15,10 @@ from ..losses import Loss, Task
 
 
 class Row(NamedTuple):
-    """The forecasts of one thing."""
+    """The forecasts of one thing, with an entry for every forecaster.
+
+    Code that finds an entry's state through `at` and `place` serves a `SparseRow` too.
+    """
 
     values: Floats  # outputs x forecasters; NaN is no forecast.
     confidence: Floats  # Per forecaster, in [0, 1]; empty for 1 throughout.
@@ -35,6 +38,72 @@ class Row(NamedTuple):
         awake = presence > 0.0
         losses = loss.value(where(awake, values, math.nan), outcome, output)
         return where(awake, losses, 0.0), presence
+
+    def width(self, state: Floats) -> int:
+        """Return the number of entries, given any vector with a number for each forecaster."""
+        return state.size
+
+    def at(self, k: slice) -> Any:
+        """Return the places of some entries in the group's vectors."""
+        return k
+
+    def place(self, entry: int) -> int:
+        return entry
+
+    def forecaster(self, entry: int) -> int:
+        """Return an entry's index among the forecasters of all groups."""
+        return entry
+
+    def of_series(self) -> "Row":
+        """Return the row with places in its series' own vectors."""
+        return self
+
+    def with_values(self, values: Floats) -> "Row":
+        return Row(values, self.confidence, self.series, self.horizon)
+
+    def is_sparse(self) -> bool:
+        return False
+
+
+class SparseRow(NamedTuple):
+    """A `Row` with entries only for some forecasters. Its `values` may go on past them, unread."""
+
+    values: Floats
+    confidence: Floats
+    series: int
+    horizon: int
+    forecasters: Ints
+    places: Ints
+    series_places: Ints
+
+    def read(self, output: int, k: slice) -> tuple[Lanes, Lanes]:
+        return Row(self.values, self.confidence, 0, 0).read(output, k)
+
+    def losses(self, output: int, k: slice, loss: Loss, outcome: float) -> tuple[Lanes, Lanes]:
+        return Row(self.values, self.confidence, 0, 0).losses(output, k, loss, outcome)
+
+    def width(self, state: Floats) -> int:
+        return self.places.size
+
+    def at(self, k: slice) -> Any:
+        return self.places[k]
+
+    def place(self, entry: int) -> int:
+        return int(self.places[entry])
+
+    def forecaster(self, entry: int) -> int:
+        return int(self.forecasters[entry])
+
+    def of_series(self) -> "SparseRow":
+        values, confidence, series, horizon, forecasters, _, own = self
+        return SparseRow(values, confidence, series, horizon, forecasters, own, own)
+
+    def with_values(self, values: Floats) -> "SparseRow":
+        _, confidence, series, horizon, forecasters, places, own = self
+        return SparseRow(values, confidence, series, horizon, forecasters, places, own)
+
+    def is_sparse(self) -> bool:
+        return True
 
 
 class Feedback(NamedTuple):
@@ -74,6 +143,13 @@ class Rule(Protocol):
         """
 
 
+class SparseSizes(NamedTuple):
+    """For a rule that reads `SparseRow`s, whose prior covers the places of one group."""
+
+    forecasters: int  # Of all groups.
+    series_places: int  # Fewer than the group's only if the prior is uniform.
+
+
 @dataclass(frozen=True)
 class RuleConfig:
     """Everything that a rule is built from."""
@@ -85,6 +161,12 @@ class RuleConfig:
     series: int = 1
     horizons: int = 1
     is_scaled: bool = False  # Each pooled series' losses are divided by their typical size.
+    sparse: SparseSizes | None = None
+
+    @property
+    def series_places(self) -> int:
+        """The length of a series' own vectors."""
+        return len(self.prior) if self.sparse is None else self.sparse.series_places
 
 
 @outline
@@ -127,13 +209,14 @@ class SeenSet(NamedTuple):
         if before == self.seen.size:
             return False
         count: Lanes = 0.0
-        for k in lanes(self.seen.size):
-            seen = self.seen[k]
+        for k in lanes(row.width(self.seen)):
+            at = row.at(k)
+            seen = was_seen = self.seen[at]
             for output in range(len(row.values)):
                 seen = maximum(where(row.read(output, k)[1] > 0.0, 1.0, 0.0), seen)
-            self.seen[k] = seen
-            count += seen
-        self.totals.seen = total(count)
+            self.seen[at] = seen
+            count += seen - was_seen
+        self.totals.seen += total(count)
         return self.totals.seen > before
 
     def comparators(self, prior: Floats, mixture: Floats | None) -> Comparators:

@@ -21,6 +21,7 @@ from .baselines import Median, PriorWeigher
 from .blend import Blend, fallback_weights
 from .protocol import Rule, RuleConfig
 from .ridge import Ridge
+from .widened import Widened
 
 RuleChoice = str | MakeLearner
 Recipe = Callable[[RuleConfig], Rule]
@@ -71,7 +72,9 @@ def pools_by_default(choice: RuleChoice | PythonLearnerPool) -> bool:
 
 def build(rule: str | PythonLearnerPool, config: RuleConfig) -> Rule:
     if isinstance(rule, str):
-        return RULES[rule](config)
-    if config.has_prior:
+        kernel = RULES[rule](config)
+    elif config.has_prior:
         raise InputError("Your own learner keeps its own prior; pass it there, not as prior=.")
-    return Blend.of(Clipped.of(rule.weigher(len(config.prior))), config.prior)
+    else:
+        kernel = Blend.of(Clipped.of(rule.weigher(len(config.prior))), config.prior)
+    return Widened.of(kernel, config) if config.sparse and not isinstance(kernel, Auto) else kernel

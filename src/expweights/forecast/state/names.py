@@ -74,7 +74,8 @@ SAVED_NAMES = {
     "gaussian.GaussianTotals": "kept priors growth",
     "guard.Guard": "weights regrets excess seen totals",
     "guard._Totals": (
-        "potential gaps temperature deviation difference wait has_stepped_in rises backlog is_trailing"
+        "potential gaps temperature deviation difference wait has_stepped_in rises backlog "
+        "is_trailing answers peak"
     ),
     "hedge.HedgeTotals": "log_experts largest",
     "hedge.HedgeWeigher": "engine seen totals schedule",
@@ -150,7 +151,7 @@ SAVED_NAMES = {
     "regression.Regression": "coefficients products moments evidence",
     "regression._Evidence": "used new retention",
     "ridge.Ridge": "gate histories posterior",
-    "rule.Auto": "stacking guards inherited",
+    "rule.Auto": "stacking guards inherited places",
     "rule.IntervalRule": "errors shape ranges positives ledger",
     "scale.ErrorScale": "series horizons scale location",
     "scale._Horizon": "rows ratios factor",
@@ -169,7 +170,7 @@ SAVED_NAMES = {
     "second_order._UsageMixture": "hull surrogate rates log_weights logits slacks squares first",
     "shape.Shape": "counts quantiles totals",
     "shape._ShapeTotals": "used new retention",
-    "skill.Skill": "ratios losses centre_losses",
+    "skill.Skill": "ratios losses centre_losses fading",
     "spikes.Spikes": "forecasts agreement reach",
     "squint.SquintTotals": "rounds log_growth",
     "squint.SquintWeigher": "prior regrets variances totals rate_prior",

@@ -141,7 +141,7 @@ def read_entries(layout: Layout, forecast_table: ForecastTable, settings: Settin
     outcome = {}
     if roles.outcome is not None and roles.outcome in table:
         outcome["outcome"] = layout.outcomes(table, roles.outcome).copy()
-    forecasts = {p: c.to_numpy(writable=True) for p, c in forecast_table.forecasts.items()}
+    forecasts = {p: c.to_numpy(writable=True) for p, c in forecast_table.columns().items()}
     return Log.of(labels, forecasts, **arrays, **outcome)
 
 

@@ -55,6 +55,10 @@ class NarrowModel(Model):
     def seen(self) -> NDArray[np.bool]:
         return self._whole.seen()[:, self._shown]
 
+    def seen_in_series(self) -> NDArray[np.bool] | None:
+        seen = self._whole.seen_in_series()
+        return None if seen is None else seen[..., self._shown]
+
 
 def without_retired(settings: Settings, record: ModelRecord) -> ModelRecord:
     """The record without the retired. Their share of a forecast that was issued joins its offset."""

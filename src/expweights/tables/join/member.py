@@ -67,7 +67,7 @@ class Member:
             table,
             layout,
             keys,
-            _named(name, table, dict(found.forecasts), options),
+            _named(name, table, dict(found.columns()), options),
             layout.outcomes(table, str(roles.outcome)) if has_outcomes else None,
             None if keys.issued or options.issued_at else _windows(table),
             (*table.notes, *found.notes),

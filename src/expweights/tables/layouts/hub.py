@@ -124,13 +124,13 @@ class Hub(Layout):
             table = table.take(rows)
         del rows
         values = number_cells(table, self.value, infinite=True).to_numpy()
-        pivot = Pivot.of(table, self, names, values)
+        pivot = Pivot.of(table, self, names)
         pairs = [(model, suffix) for model in outputs.forecasters for suffix in outputs.suffixes]
         given = np.bincount(names // len(outputs.suffixes), minlength=len(outputs.forecasters))
         absent = {name for name, count in zip(outputs.forecasters, given, strict=True) if not count}
         cells = {
             pair: pl.Series(column)
-            for pair, column in zip(pairs, pivot.cells, strict=False)
+            for pair, column in zip(pairs, pivot.cells(table, values), strict=False)
             if pair[0] not in absent
         }
         cells, infinite = without_infinite(cells)

@@ -17,6 +17,7 @@ from ..layout import ForecastTable, Layout, TableEdit
 from ..options import Options
 from ..read.numbers import holds_numbers, number_cells, numbers
 from ..roles import TIME, Roles, at_most_one, find_roles
+from ..sparse import Pair, SparseForecasts, is_sparse
 from ..table import Table
 from .conventions import assumed_coverage, level_of
 from .index import with_index_series
@@ -28,6 +29,8 @@ from .names import (
     parse_names,
     select_benchmarks,
     select_forecasts,
+    sparse_probabilities,
+    sparse_without_infinite,
     with_medians,
     without_infinite,
 )
@@ -91,7 +94,7 @@ class Long(Layout):
     def read(self, table: Table) -> ForecastTable:
         models = _names(table, self.model, self.level)
         values = number_cells(table, self.value, infinite=True)
-        pivot = Pivot.of(table, self, models.codes, values.to_numpy())
+        pivot = Pivot.of(table, self, models.codes)
         unknown = np.zeros(len(table), np.int64)
         if self.roles.outcome is not None and self.roles.outcome in table:
             outcomes = self.outcomes(table, self.roles.outcome)
@@ -109,22 +112,41 @@ class Long(Layout):
             raise table.refusal("it differs between models' rows.", column=self.roles.known)
         rows = table.take(representatives)
         labels = models.labels.rows()
-        given = {
-            "".join(row): pl.Series(cells) for row, cells in zip(labels, pivot.cells, strict=True)
-        }
-        read = [name for name in given if name in self.parsed_names]
-        forecasts, notes = without_infinite({self.parsed_names[name]: given[name] for name in read})
-        forecasts = forecasts if self.level else with_medians(forecasts)
+        code_of = {"".join(row): code for code, row in enumerate(labels)}
+        read = {name: pair for name, pair in self.parsed_names.items() if name in code_of}
+        codes = {pair: code_of[name] for name, pair in read.items()}
+        forecasts, notes = self._forecasts(rows, pivot, codes, values.to_numpy())
+        earlier = None
+        if (code := code_of.get(self.combined_names[0])) is not None:
+            earlier, own = np.full(len(rows), np.nan), models.codes == code
+            earlier[pivot.targets[own]] = values.to_numpy()[own]
         left_out = (row[0] for row in labels if "".join(row) not in self.parsed_names)
         return LongForecastTable(
             rows,
-            as_probabilities(rows, forecasts, self.with_benchmarks(self.outputs[0])),
+            forecasts,
             parsed={self.value: values},
             left_out=tuple(dict.fromkeys(left_out)),
-            notes=(*assumed_coverage(name for name in read if self.parsed_names[name][1]), *notes),
-            earlier_output=given.get(self.combined_names[0]),
+            notes=(*assumed_coverage(name for name, pair in read.items() if pair[1]), *notes),
+            earlier_output=None if earlier is None else pl.Series(earlier),
             per_model=tuple(c for c in self._others(table) if pivot.varies(table[c])),
         )
+
+    def _forecasts(
+        self, rows: Table, pivot: Pivot, codes: dict[Pair, int], values: Floats
+    ) -> tuple[Mapping[Pair, pl.Series], tuple[str, ...]]:
+        """The usable forecasts and any notes on them, given each column's code among the names."""
+        outputs = self.with_benchmarks(self.outputs[0])
+        if is_sparse(max(len(self.parsed_names), pivot.shape[0]) * len(rows), len(values)):
+            given = SparseForecasts(rows, codes, pivot.names, pivot.targets, values)
+            given, notes = sparse_without_infinite(given)
+            given = given if self.level else replace(given, code_of=with_medians(codes))
+            return sparse_probabilities(given, outputs), notes
+        cells = pivot.cells(rows, values)
+        columns, notes = without_infinite(
+            {pair: pl.Series(cells[at]) for pair, at in codes.items()}
+        )
+        columns = columns if self.level else with_medians(columns)
+        return as_probabilities(rows, columns, outputs), notes
 
     def write_back(
         self, table: Table, forecast_table: ForecastTable, combined: Mapping[str, Floats]

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 import polars as pl
 
-from ...core.arrays import Floats
+from ...core.arrays import Floats, Ints
 from ..layout import Outputs
 from ..options import Options
+from ..sparse import Pair, SparseForecasts
 from ..table import Table, counted, listing, matching, selected
 from .conventions import MEDIAN, level_of, read_names
 
@@ -20,7 +23,8 @@ SUM_TOLERANCE = 0.051
 # For each name in the table, its forecaster and its suffix.
 ParsedNames = dict[str, tuple[str, str]]
 # The column of each forecaster and suffix.
-Forecasts = dict[tuple[str, str], pl.Series]
+Forecasts = dict[Pair, pl.Series]
+Column = TypeVar("Column")
 
 
 def parse_names(
@@ -140,7 +144,7 @@ def _level(table: Table, suffix: str) -> float:
     return level_of(suffix)
 
 
-def with_medians(forecasts: Forecasts) -> Forecasts:
+def with_medians(forecasts: dict[Pair, Column]) -> dict[Pair, Column]:
     """Let each model that has no point forecast use its median."""
     return {
         (model, ""): cells for (model, s), cells in forecasts.items() if s == MEDIAN
@@ -160,35 +164,75 @@ def without_infinite(forecasts: Forecasts) -> tuple[Forecasts, tuple[str, ...]]:
         together = [pair for pair in finite if pair[0] == model] if suffix.startswith(":") else []
         for pair in together or [(model, suffix)]:
             finite[pair] = finite[pair].set(mask.fill_null(False), None)
-    count, models = sum(int(mask.sum()) for mask in masks.values()), sorted({m for m, _ in masks})
-    note = f"Set aside as infinite: {counted(count, 'forecast')} of {listing(models)}."
-    return finite, (note,) if masks else ()
+    return finite, _infinite_note(sum(int(m.sum()) for m in masks.values()), masks)
+
+
+def sparse_without_infinite(given: SparseForecasts) -> tuple[SparseForecasts, tuple[str, ...]]:
+    pairs = list(given)
+    positions = given.positions(pairs)
+    is_infinite = np.isinf(given.numbers) & (positions >= 0)
+    if not is_infinite.any():
+        return given, ()
+    note = _infinite_note(int(is_infinite.sum()), (pairs[at] for at in positions[is_infinite]))
+    if pairs[0][1].startswith(":"):
+        models = np.unique([model for model, _ in pairs], return_inverse=True)[1]
+        answers = given.rows * len(pairs) + models[positions]
+        is_infinite = np.isin(answers, answers[is_infinite]) & (positions >= 0)
+    return replace(given, numbers=np.where(is_infinite, np.nan, given.numbers)), note
+
+
+def _infinite_note(count: int, pairs: Iterable[Pair]) -> tuple[str, ...]:
+    models = listing(sorted({model for model, _ in pairs}))
+    return (f"Set aside as infinite: {counted(count, 'forecast')} of {models}.",) if count else ()
 
 
 def as_probabilities(
-    table: Table, forecasts: Mapping[tuple[str, str], pl.Series], outputs: Outputs
-) -> dict[tuple[str, str], pl.Series]:
+    table: Table, forecasts: Mapping[Pair, pl.Series], outputs: Outputs
+) -> Forecasts:
     """Check class probabilities, and undo their rounding. Other forecasts pass unchanged."""
     checked = dict(forecasts)
     if outputs.classes is None:
         return checked
-    absent = pl.repeat(np.nan, len(table), eager=True)
-    for model in outputs.forecasters:
+    absent, rows = pl.repeat(np.nan, len(table), eager=True), np.arange(len(table))
+    for at, model in enumerate(outputs.forecasters):
         given = np.array([forecasts.get((model, s), absent).to_numpy() for s in outputs.suffixes])
-        total = given.sum(axis=0)
-        sound = (abs(total - 1) <= SUM_TOLERANCE) & (given >= 0).all(axis=0)
-        faulty = ~sound & ~np.isnan(given).all(axis=0)
-        if faulty.any():
-            row = int(faulty.argmax())
-            found = ", ".join(
-                f"{model + suffix!r} is {'empty' if np.isnan(value) else f'{value:g}'}"
-                for suffix, value in zip(outputs.suffixes, given[:, row], strict=True)
-            )
-            raise table.refusal(
-                f"{found}. Probabilities lie between 0 and 1 and sum to 1. Correct them, or leave "
-                "them all empty.",
-                row,
-            )
-        for suffix, values in zip(outputs.suffixes, given / total, strict=True):
+        given = _summing_to_one(table, outputs, given, rows, np.broadcast_to(at, len(rows)))
+        for suffix, values in zip(outputs.suffixes, given, strict=True):
             checked[model, suffix] = pl.Series(values)
     return checked
+
+
+def sparse_probabilities(given: SparseForecasts, outputs: Outputs) -> SparseForecasts:
+    if outputs.classes is None:
+        return given
+    positions = given.positions([(m, s) for m in outputs.forecasters for s in outputs.suffixes])
+    taken, size = np.flatnonzero(positions >= 0), len(given.table)
+    models, classes = np.divmod(positions[taken], len(outputs.suffixes))
+    answers, answer = np.unique(models * size + given.rows[taken], return_inverse=True)
+    cells, values = np.full((len(outputs.suffixes), len(answers)), np.nan), given.numbers.copy()
+    cells[classes, answer] = values[taken]
+    cells = _summing_to_one(given.table, outputs, cells, answers % size, answers // size)
+    values[taken] = cells[classes, answer]
+    return replace(given, numbers=values)
+
+
+def _summing_to_one(
+    table: Table, outputs: Outputs, given: Floats, rows: Ints, models: Ints
+) -> Floats:
+    """Scale probabilities, as classes x answers. Each answer has a row and a forecaster's index."""
+    total = given.sum(axis=0)
+    sound = (abs(total - 1) <= SUM_TOLERANCE) & (given >= 0).all(axis=0)
+    faulty = ~sound & ~np.isnan(given).all(axis=0)
+    if faulty.any():
+        at = int(faulty.argmax())
+        model = outputs.forecasters[models[at]]
+        found = ", ".join(
+            f"{model + suffix!r} is {'empty' if np.isnan(value) else f'{value:g}'}"
+            for suffix, value in zip(outputs.suffixes, given[:, at], strict=True)
+        )
+        raise table.refusal(
+            f"{found}. Probabilities lie between 0 and 1 and sum to 1. Correct them, or leave "
+            "them all empty.",
+            int(rows[at]),
+        )
+    return np.asarray(given / total)

@@ -9,36 +9,33 @@ import numpy as np
 import polars as pl
 
 from ...core.arrays import Floats, Ints
+from ...forecast.sparse import is_too_padded
 from ..codes import Factor, dense_ranks, first_pair, first_rows, joint_key, repeats
 from ..keys import Keys, refuse_repeats
 from ..layout import Layout
 from ..read.numbers import labels
+from ..sparse import is_sparse
 from ..table import Table
-
-# Limits on the pivoted size, as a sparse table of many models and targets could fill the memory.
-MOST_CELLS_PER_VALUE, FREE_PIVOT_CELLS = 200, 100_000_000
 
 
 @dataclass(frozen=True)
 class Pivot:
-    # For each row of the table, the index of its forecast target.
+    # For each row of the table, the index of its forecast target and that of its value's name.
     targets: Ints
-    # The values, as names x targets.
-    cells: Floats
+    names: Ints
+    # The numbers of names and of targets.
+    shape: tuple[int, int]
 
     @classmethod
-    def of(cls, table: Table, layout: Layout, names: Ints, values: Floats) -> Pivot:
-        """Put each value under its name, in the row of its keys. Rows come in the keys' order."""
+    def of(cls, table: Table, layout: Layout, names: Ints) -> Pivot:
+        """Find the target of each row, and refuse repeats. Targets come in the keys' order."""
         targets = dense_ranks(Keys.read(table, layout.key_columns(table)).identity())
         shape = int(names.max()) + 1, int(targets.max()) + 1
-        if shape[0] * shape[1] > FREE_PIVOT_CELLS + MOST_CELLS_PER_VALUE * len(table):
-            raise table.refusal(
-                f"{shape[0]:,} kinds of forecast for {shape[1]:,} targets leave nearly every pair "
-                "empty. Choose forecasters with --models, or split the table."
-            )
         cell = names * shape[1] + targets
-        taken = np.zeros(shape, bool)
-        taken.ravel()[cell] = True
+        if is_sparse(shape[0] * shape[1], len(table)):
+            cell = dense_ranks(cell)
+        taken = np.zeros(cell.max() + 1, bool)
+        taken[cell] = True
         if np.count_nonzero(taken) < len(table):
             rows = np.flatnonzero(repeats(cell))
             refuse_repeats(table.take(rows), cell[rows], layout.roles)
@@ -48,9 +45,19 @@ class Pivot:
                 "Remove one, or name the column that tells them apart in --id or --issued.",
                 second,
             )
-        cells = np.full(shape, np.nan)
-        cells.ravel()[cell] = values
-        return cls(targets, cells)
+        return cls(targets, names, shape)
+
+    def cells(self, table: Table, values: Floats) -> Floats:
+        """The values, as names x targets."""
+        names, targets = self.shape
+        if is_too_padded(names * targets, len(values)):
+            raise table.refusal(
+                f"{names:,} kinds of forecast for {targets:,} targets leave nearly every pair "
+                "empty. Choose forecasters with --models, or split the table."
+            )
+        cells = np.full(self.shape, np.nan)
+        cells[self.names, self.targets] = values
+        return cells
 
     def varies(self, cells: pl.Series) -> bool:
         """Whether a column of the table differs among the rows of one target."""
@@ -60,7 +67,7 @@ class Pivot:
     def representatives(self, *preference: Ints) -> Ints:
         """For each target, the row of the table that comes first by the given keys."""
         key = joint_key(self.targets, *preference)
-        best = np.full(self.cells.shape[1], key.max())
+        best = np.full(self.shape[1], key.max())
         np.minimum.at(best, self.targets, key)
         rows = np.flatnonzero(key == best[self.targets])
         return rows[first_rows(self.targets[rows])]

@@ -23,20 +23,22 @@ def robust_centre(
     about their standard deviation.
     """
     mass: Lanes = 0.0
-    for k in lanes(prior.size):
-        mass = muladd(prior[k], row.read(output, k)[1], mass)
+    for k in lanes(row.width(prior)):
+        mass = muladd(prior[row.at(k)], row.read(output, k)[1], mass)
     share, limit = 1.0 / total(mass), distance
     for attempt in range(40):
         summed: Lanes = 0.0
-        for k in lanes(prior.size):
+        for k in lanes(row.width(prior)):
             values, presence = row.read(output, k)
-            summed = muladd(prior[k] * presence, minimum(abs(values - median), limit), summed)
+            summed = muladd(
+                prior[row.at(k)] * presence, minimum(abs(values - median), limit), summed
+            )
         before, distance = distance, share * total(summed)
         if attempt and not 0.55 * before > distance > error > 0.0:
             break
         limit = 1.5 * distance
     shift: Lanes = 0.0
-    for k in lanes(prior.size):
+    for k in lanes(row.width(prior)):
         values, presence = row.read(output, k)
-        shift = muladd(prior[k] * presence, clipped(values - median, 2.0 * distance), shift)
+        shift = muladd(prior[row.at(k)] * presence, clipped(values - median, 2.0 * distance), shift)
     return median + share * total(shift), 2.0 * distance

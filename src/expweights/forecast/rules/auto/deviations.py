@@ -6,6 +6,7 @@ import numpy as np
 
 from ....core.arrays import Floats, Ints
 from ....core.jit import outline
+from ....core.jit.lanes import lanes
 from ....core.kernels import Scalars
 from ..blend import TRACE
 from ..protocol import Row, RuleConfig, SeenSet
@@ -40,15 +41,25 @@ class Deviations(NamedTuple):
             count = 0 if is_crowd else _list(self.roster.seen, prior, self.listed, self.size())
             self.totals.listed = count
 
+    def clear(self, row: Row, by_forecaster: Floats) -> None:
+        """Zero what the row's entries will not overwrite."""
+        for place in range(self.size() if row.is_sparse() else 0):
+            by_forecaster[self.listed[place]] = 0.0
+
     def along(self, by_forecaster: Floats, coefficients: Floats) -> float:
         summed = 0.0
         for place in range(self.size()):
             summed += coefficients[place] * by_forecaster[self.listed[place]]
         return summed
 
-    def scatter(self, coefficients: Floats, by_forecaster: Floats) -> None:
+    def scatter(self, coefficients: Floats, row: Row, room: Floats, by_entry: Floats) -> None:
+        """Write each entry's coefficient, or 0. `room` has a number for each forecaster."""
+        for k in lanes(by_entry.size):
+            room[row.at(k)] = 0.0
         for place in range(self.size()):
-            by_forecaster[self.listed[place]] = coefficients[place]
+            room[self.listed[place]] = coefficients[place]
+        for k in lanes(by_entry.size):
+            by_entry[k] = room[row.at(k)]
 
     def gather(self, by_forecaster: Floats, features: Floats) -> None:
         for place in range(self.size()):

@@ -8,7 +8,8 @@ lowers Φ, so Φ ≤ G, and for any forecasts at all, late outcomes included,
 
     R_k ≤ G + τ·ln(1/π_k).
 
-As in AdaHedge, under a convex loss G and τ are of order √T, and stay bounded on easy data.
+As in AdaHedge, under a convex loss G and τ are of order √T, and stay bounded on easy data. Φ takes
+a pass over all forecasters. So in a crowd of whom few answer at a time, several batches count as one.
 
 Let d be a row's loss with the stacked forecast less that with the guard's, S the sum of the batches'
 squared positive d, and D_k the loss played less the guard's, over the rows that k answered. The
@@ -46,6 +47,9 @@ from ..protocol import Feedback, Row, SeenSet
 ALLOWANCE = 3.0
 """By how many standard errors the stacked forecast may trail the guard's."""
 
+CROWD, PASS_SHARE = 512, 1 / 64
+"""Among more forecasters than this, Φ waits until the answers number this share of them."""
+
 
 class _Totals(Scalars):
     potential: float = 0.0  # Φ
@@ -57,7 +61,9 @@ class _Totals(Scalars):
     has_stepped_in: float = 0.0  # The guard was played in the open batch.
     rises: float = 0.0  # The sum of every row's positive d.
     backlog: float = 0.0  # B
-    is_trailing: float = 0.0  # Some D_k is beyond its allowance.
+    is_trailing: float = 0.0  # Some D_k is beyond its allowance, or may be.
+    answers: float = 0.0  # In a crowd, the forecasts that Φ has yet to count.
+    peak: float = 0.0  # The R from which the weights were last measured.
 
 
 class Issue(NamedTuple):
@@ -71,6 +77,8 @@ class Issue(NamedTuple):
 
 
 class Guard(NamedTuple):
+    """Its rows have the places of their series."""
+
     weights: Floats
     regrets: Floats  # R
     excess: Floats  # D
@@ -86,8 +94,8 @@ class Guard(NamedTuple):
         """Tell whether the guard's forecast must be played."""
         allowed = ALLOWANCE * self.totals.deviation
         for output in range(len(row.values) if self.totals.is_trailing else 0):
-            for k in lanes(self.excess.size):
-                if anywhere((row.read(output, k)[1] > 0.0) & (self.excess[k] > allowed)):
+            for k in lanes(row.width(self.excess)):
+                if anywhere((row.read(output, k)[1] > 0.0) & (self.excess[row.at(k)] > allowed)):
                     return True
         return False
 
@@ -104,18 +112,25 @@ class Guard(NamedTuple):
                 difference = weight * (loss.value(stacked, outcome, output) - origin)
                 totals.difference += difference
                 totals.rises += max(difference, 0.0)
-                for k in lanes(self.regrets.size):
-                    theirs, presence = row.losses(output, k, loss, outcome)
-                    self.regrets[k] = muladd(weight * presence, origin - theirs, self.regrets[k])
-                    self.excess[k] = muladd(
-                        presence, 0.0 if issue.is_guarded else difference, self.excess[k]
-                    )
+                excess = 0.0 if issue.is_guarded else difference
+                for k in lanes(row.width(self.regrets)):
+                    at, (theirs, presence) = row.at(k), row.losses(output, k, loss, outcome)
+                    self.regrets[at] = muladd(weight * presence, origin - theirs, self.regrets[at])
+                    self.excess[at] = muladd(presence, excess, self.excess[at])
+        if self.seen.totals.seen > CROWD:
+            totals.answers += _count_answers(row, row.width(self.regrets))
         totals.backlog = max(totals.backlog, totals.rises - issue.rises)
 
     def commit(self, prior: Floats) -> None:
-        totals = self.totals
-        if totals.wait:
+        totals, has_batch = self.totals, self.totals.wait > 0.0
+        if has_batch:
             self._widen_allowance()
+        if 0.0 < totals.answers < PASS_SHARE * self.seen.totals.seen:
+            totals.is_trailing = 1.0
+            if not has_batch:
+                self._weigh_newcomers(prior)
+            return
+        totals.answers = 0.0
         worst: Lanes = 0.0
         for k in lanes(self.excess.size):
             worst = maximum(self.excess[k], worst)
@@ -148,13 +163,13 @@ class Guard(NamedTuple):
         """Write the weights, and return the potential."""
         top: Lanes = -math.inf
         mass, whole = 0.0, 0.0
-        for k in lanes(prior.size):
+        for k in lanes(self.weights.size):
             counts = self.seen.seen[k] * prior[k] > TRACE
             top = maximum(where(counts, self.regrets[k], -math.inf), top)
         peak = largest(top)
         is_empty, rate = peak == -math.inf, 1.0 / self.totals.temperature
-        peak = 0.0 if is_empty else peak
-        for k in lanes(prior.size):
+        peak = self.totals.peak = 0.0 if is_empty else peak
+        for k in lanes(self.weights.size):
             # A newcomer's R is 0, which may be far above the peak.
             weights = prior[k] * exp(minimum(rate * (self.regrets[k] - peak), 100.0))
             counts = self.seen.seen[k] * prior[k] > TRACE
@@ -164,12 +179,38 @@ class Guard(NamedTuple):
             return 0.0
         return peak + self.totals.temperature * math.log(total(mass) / total(whole))
 
+    @outline
+    def _weigh_newcomers(self, prior: Floats) -> None:
+        """Give those who have joined the weight that the last pass would have given them."""
+        weight = math.exp(min(-self.totals.peak / self.totals.temperature, 100.0))
+        for k in range(self.weights.size):
+            self.weights[k] = self.weights[k] if self.seen.seen[k] else weight * prior[k]
+
     def bound(self, prior: Floats) -> Floats:
         """Bound the regret to each forecaster. This is not compiled, and the guard may be stacked."""
         totals, masses = self.totals, np.where(prior > TRACE, prior, 0.0) * self.seen.seen
-        common = totals.gaps + ALLOWANCE * totals.deviation + totals.backlog
+        common = np.asarray(totals.gaps) + ALLOWANCE * totals.deviation + totals.backlog
+        if np.any(totals.answers):
+            gap = self._potential(masses) - totals.potential
+            common = common + np.where(totals.answers > 0.0, gap, 0.0)
         surprise = np.log(masses.sum(axis=-1, keepdims=True)) - np.log(masses)
-        bounds = (
-            np.asarray(common)[..., None] + np.asarray(totals.temperature)[..., None] * surprise
-        )
+        bounds = common[..., None] + np.asarray(totals.temperature)[..., None] * surprise
         return np.where(self.seen.seen > 0.0, np.where(masses > 0.0, bounds, np.inf), 0.0)
+
+    def _potential(self, masses: Floats) -> Floats:
+        regrets, temperature = (
+            np.where(masses > 0.0, self.regrets, -np.inf),
+            self.totals.temperature,
+        )
+        peak = regrets.max(axis=-1)
+        shares = masses * np.exp((regrets - peak[..., None]) / np.asarray(temperature)[..., None])
+        return np.asarray(peak + temperature * np.log(shares.sum(axis=-1) / masses.sum(axis=-1)))
+
+
+@outline
+def _count_answers(row: Row, width: int) -> float:
+    count: Lanes = 0.0
+    for output in range(len(row.values)):
+        for k in lanes(width):
+            count += where(row.read(output, k)[1] > 0.0, 1.0, 0.0)
+    return total(count)

@@ -38,14 +38,18 @@ class Auto(NamedTuple):
     stacking: Stacking
     guards: Stack[Guard]
     inherited: Floats  # The regret to each forecaster under earlier revisions.
+    places: Ints | None  # If rows are sparse: the group's place for each of a series', or -1.
     scratch: _Scratch
 
     @classmethod
     def of(cls, config: RuleConfig, constants: Constants | None = None) -> Self:
         count, lists = len(config.prior), np.zeros((2, config.series), dtype=np.int64)
         stacking = Stacking.of(config, constants or Constants())
-        guards = Stack.of(Guard.of(count), config.series)
-        return cls(stacking, guards, np.zeros(count), _Scratch(lists[0], lists[1], _Latest()))
+        guards = Stack.of(Guard.of(config.series_places), config.series)
+        places = np.full((config.series, config.series_places), -1) if config.sparse else None
+        return cls(
+            stacking, guards, np.zeros(count), places, _Scratch(lists[0], lists[1], _Latest())
+        )
 
     def memo_width(self) -> int:
         """The memo has the first four fields of the guard's `Issue`, and then the stacking's memo."""
@@ -55,14 +59,14 @@ class Auto(NamedTuple):
         outputs, guard, prior = out.size, self.guards[row.series], self.stacking.outliers.weights
         own, stacked = memo[:outputs], memo[outputs : 2 * outputs]
         for output in range(outputs):
-            mean = weighted_mean(guard.weights, row, output)
+            mean = weighted_mean(guard.weights, row.of_series(), output)
             own[output] = mean if mean == mean else weighted_mean(prior, row, output)
         self.stacking.forecast(row, stacked, memo[2 * outputs + 2 :])
         if outputs > 1:  # The certificate is about what is played, so nothing may change it later.
             classes = self.stacking.histories[row.series].targets.classes
             make_coherent(classes, own)
             make_coherent(classes, stacked)
-        memo[2 * outputs] = self.scratch.latest.is_guarded = guard.objects(row)
+        memo[2 * outputs] = self.scratch.latest.is_guarded = guard.objects(row.of_series())
         memo[2 * outputs + 1] = guard.totals.rises
         assign(out, own if self.scratch.latest.is_guarded else stacked)
 
@@ -70,8 +74,9 @@ class Auto(NamedTuple):
         if not self.scratch.latest.is_guarded:
             self.stacking.explain(row, weights)
             return
+        guard = self.guards[row.series]
         for output in range(len(weights)):
-            if not awake_shares(self.guards[row.series].weights, row, output, weights[output]):
+            if not awake_shares(guard.weights, row.of_series(), output, weights[output]):
                 awake_shares(self.stacking.outliers.weights, row, output, weights[output])
 
     def observe(self, row: Row, loss: Loss, feedback: Feedback) -> None:
@@ -86,7 +91,7 @@ class Auto(NamedTuple):
         own, stacked, rest = memo[:outputs], memo[outputs : 2 * outputs], memo[2 * outputs + 2 :]
         is_guarded, rises = memo[2 * outputs] > 0.0, memo[2 * outputs + 1]
         issue = Issue(own, stacked, is_guarded, rises, self.stacking.wait(row, rest))
-        self.guards[row.series].observe(row, loss, feedback, issue)
+        self.guards[row.series].observe(row.of_series(), loss, feedback, issue)
         self.stacking.observe(
             row, loss, Feedback(outcome, weight, played, rest, is_current, batch_rows)
         )
@@ -103,9 +108,14 @@ class Auto(NamedTuple):
         self.stacking.commit_pool()
 
     def bound(self, mixture: Floats | None) -> Floats:
-        prior = self.stacking.outliers.weights
-        bounds = self.guards.members.bound(prior[..., None, :]).sum(axis=-2) + self.inherited
-        return Comparators(prior, mixture).average(bounds)
+        prior, guards = self.stacking.outliers.weights, self.guards.members
+        by_series = guards.bound(prior[..., None, : guards.regrets.shape[-1]])
+        if self.places is None:
+            bounds = by_series.sum(axis=-2)
+        else:
+            bounds, taken = np.zeros_like(prior), np.nonzero(self.places >= 0)
+            np.add.at(bounds, (*taken[:-2], self.places[taken]), by_series[taken])
+        return Comparators(prior, mixture).average(bounds + self.inherited)
 
 
 def offset_causes(memo: Floats, outputs: int, output: int) -> dict[str, float]:

@@ -35,10 +35,10 @@ class Spikes(NamedTuple):
         """Learn from the extreme forecasts, and tell whether one came true."""
         came_true = False
         centre, limit = notes[CENTRE], notes[SPIKE_LIMIT]
-        for k in range(self.reach.size):
-            distance = row.values[output, k] - centre
+        for entry in range(row.width(self.reach)):
+            k, distance = row.place(entry), row.values[output, entry] - centre
             if abs(distance) > limit and prior[k] > TRACE:
-                presence = row.confidence[k] if row.confidence.size else 1.0
+                presence = row.confidence[entry] if row.confidence.size else 1.0
                 agreement = min(max((target - centre) / distance, -1.0), 1.0)
                 self.forecasts[k] += presence
                 self.agreement[k] += presence * agreement
@@ -49,15 +49,16 @@ class Spikes(NamedTuple):
 
     @outline
     def follow(self, row: Row, output: int, notes: Floats, shares: Floats) -> float:
-        """Return the forecast, moved toward the credible extreme ones. Write each one's share."""
+        """Return the forecast, moved toward the credible extreme ones. Write each entry's share."""
         centre, limit, forecast = notes[CENTRE], notes[SPIKE_LIMIT], notes[FORECAST]
         whole = shift = 0.0
-        for k in range(shares.size):
-            distance, shares[k] = abs(row.values[output, k] - centre), 0.0
+        for entry in range(shares.size):
+            k, distance = row.place(entry), abs(row.values[output, entry] - centre)
+            shares[entry] = 0.0
             if limit < distance < SLACK * limit * self.reach[k]:
-                presence = row.confidence[k] if row.confidence.size else 1.0
-                shares[k] = presence * max(self.agreement[k], 0.0) / (self.forecasts[k] + 1.0)
-                whole += shares[k]
+                presence = row.confidence[entry] if row.confidence.size else 1.0
+                shares[entry] = presence * max(self.agreement[k], 0.0) / (self.forecasts[k] + 1.0)
+                whole += shares[entry]
         for k in range(shares.size if whole else 0):
             shares[k] /= max(whole, 1.0)
             shift += shares[k] * (row.values[output, k] - forecast) if shares[k] else 0.0

@@ -93,7 +93,7 @@ class Level(NamedTuple):
 class _Scratch(NamedTuple):
     features: Floats
     deviations: Floats  # Each forecaster's trimmed distance from the centre.
-    shares: Floats  # Each forecaster's share in a spike.
+    shares: Floats  # Each entry's share in a spike.
     notes: Floats  # Of the row just forecast.
     prior: Prior
 
@@ -124,8 +124,8 @@ class Stacking(NamedTuple):
         notes = np.zeros(task.outputs * OUTPUT_NOTES)
         return cls(
             OutlierFilter.of(config),
-            Level(Skill.of(config), Regression.of(prior.means), _Clock()),
-            Stack.of(Level(Skill.of(config), own, _Clock()), config.series),
+            Level(Skill.of(config, count), Regression.of(prior.means), _Clock()),
+            Stack.of(Level(Skill.of(config, config.series_places), own, _Clock()), config.series),
             Stack.of(History.of(config, constants), config.series),
             deviations,
             Spikes.of(count),
@@ -154,12 +154,20 @@ class Stacking(NamedTuple):
             row, output, notes[CENTRE], notes[ERROR], least, self.constants, prior, pool, own
         )
 
+    def _prepare(self, row: Row) -> None:
+        """Bring up to date what a sparse row will read. For other rows this does nothing."""
+        self.pool.skill.catch_up(row)
+        self.series[row.series].skill.catch_up(row.of_series())
+        self.deviations.clear(row, self.scratch.deviations)
+
     def coefficient(self, series: int, feature: int) -> float:
         own = self.series[series].regression.coefficients[feature] if self.pooled else 0.0
         return float(self.pool.regression.coefficients[feature] + own)
 
     def forecast(self, given: Row, out: Floats, memo: Floats) -> None:
         row, history = self.outliers.screen(given, memo), self.histories[given.series]
+        shares = self.scratch.shares[: row.width(self.scratch.shares)]
+        self._prepare(row)
         middle = level = spread = count = 0.0
         error = history.standard_error(0.0)
         for output in range(out.size):
@@ -182,7 +190,7 @@ class Stacking(NamedTuple):
                 self._weigh(row, output, notes)
                 out[output] = self._correct(row, output, share * middle, has_past, notes)
                 if notes[SPIKE_LIMIT]:
-                    out[output] = self.spikes.follow(given, output, notes, self.scratch.shares)
+                    out[output] = self.spikes.follow(given, output, notes, shares)
         assign(self.scratch.notes, memo[self.notes(0) :])
 
     def _weigh(self, row: Row, output: int, notes: Floats) -> None:
@@ -229,17 +237,18 @@ class Stacking(NamedTuple):
         row, shared = self.outliers.latest(given), self.pool.regression.coefficients
         of_pool = self.coefficient(row.series, POOL_BLEND)
         of_own = self.coefficient(row.series, OWN_BLEND)
+        shares = self.scratch.shares[: row.width(self.scratch.shares)]
         for output in range(len(weights)):
-            out, notes = weights[output], self.scratch.notes[OUTPUT_NOTES * output :]
+            out, notes = weights[output][: shares.size], self.scratch.notes[OUTPUT_NOTES * output :]
             fill(out, 0.0)
             if notes[CENTRE] == notes[CENTRE]:
-                self.deviations.scatter(shared[FIRST_DEVIATION:], out)
+                self.deviations.scatter(shared[FIRST_DEVIATION:], row, self.scratch.deviations, out)
                 self.trimmed(row, output, notes).explain(of_pool, of_own, out)
                 if notes[SPIKE_LIMIT]:
-                    self.spikes.follow(given, output, notes, self.scratch.shares)
-                    rest = 1.0 - sum_of(self.scratch.shares)
+                    self.spikes.follow(given, output, notes, shares)
+                    rest = 1.0 - sum_of(shares)
                     for k in lanes(out.size):
-                        out[k] = muladd(rest, out[k], self.scratch.shares[k])
+                        out[k] = muladd(rest, out[k], shares[k])
 
     def wait(self, row: Row, memo: Floats) -> float:
         """Return how many of its series' batches a row has waited for, its own included."""
@@ -275,6 +284,7 @@ class Stacking(NamedTuple):
         if not variance > 1e-280:
             return
         self.deviations.note(row, prior)
+        self._prepare(row)
         middle = self.scores.size // 2
         target = history.targets.target(outcome, middle)
         add_error(

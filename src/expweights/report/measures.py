@@ -20,6 +20,7 @@ from ..forecast.scoring import (
     forecasters,
 )
 from ..tables.record import ModelRecord
+from .scores import json_values
 
 COMPARED = ("ours", "mean", "median")
 USUAL_INTERVALS = (0.5, 0.8, 0.9, 0.95)
@@ -138,7 +139,8 @@ def certificate(
     has_history = record.kept is not None and learned > scored_rows
     count *= learned / scored_rows if has_history else 1.0
     is_comparable = tally.loss > 0 and not (is_scaled or has_history)
-    return {
+    each = zip(names, json_values(regrets), json_values(bounds), strict=True)
+    figures = {
         "against": names[rival],
         "regret": regrets[rival],
         "bound": bounds[rival],
@@ -147,11 +149,9 @@ def certificate(
         "bound_per_row": bounds[rival] / count,
         "bound_relative": bounds[rival] / tally.loss if is_comparable else None,
         "scaled": is_scaled,
-        "forecasters": {
-            name: {"regret": regret, "bound": bound}
-            for name, regret, bound in zip(names, regrets.tolist(), bounds.tolist(), strict=True)
-        },
     }
+    by_name = {name: {"regret": regret, "bound": bound} for name, regret, bound in each}
+    return {**json_values(figures), "forecasters": by_name}
 
 
 def _why_none(record: ModelRecord, rival: int) -> str:

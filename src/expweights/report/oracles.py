@@ -19,7 +19,7 @@ from ..forecast.sparse import by_place
 from ..tables.codes import Factor
 from ..tables.record import ModelRecord
 
-MOST_VALUES, MOST_GROUPS, MOST_BLENDED = 2**20, 1000, 100
+MOST_VALUES, MOST_GROUPS, MOST_BLENDED = 2**20, 1000, 80
 """Limits on the cost: more values or groups are sampled, and only the best forecasters blended."""
 
 MOST_WIDENED = 2**24
@@ -48,8 +48,9 @@ def oracle_scores(
     if record.model.forecasters == 1:
         return OracleScores(totals, None)
     rounds, ranking = record.rounds, everyone.ranking()
-    row_size = task.outputs * _most_forecasters(rounds, groups)
-    rows, lengths = _sample(groups, scored.row_cells > 0, row_size)
+    rows, lengths = _sample(
+        groups, scored.row_cells > 0, task.outputs, _most_forecasters(rounds, groups)
+    )
     forecasts, outcomes = rounds.forecasts[rows], outcomes[rows]
     if rounds.is_sparse:  # Each group gets columns for its own forecasters, from the best.
         owners = np.repeat(np.arange(len(lengths)), lengths)
@@ -105,13 +106,15 @@ def _blend_loss(batch: Batch, convex: bool) -> float:
         return np.nan  # The oracle shows no figure; the forecasts stand without it.
 
 
-def _sample(groups: Factor, is_scored: Mask, row_size: int) -> tuple[Ints, Ints]:
+def _sample(groups: Factor, is_scored: Mask, outputs: int, count: int) -> tuple[Ints, Ints]:
     """Sample the scored rows, with a fixed seed. Return them by group, and each group's count."""
     rng = np.random.default_rng(0)
     counts = np.bincount(groups.codes if is_scored.all() else groups.codes[is_scored])
-    budget = max(MOST_VALUES // row_size, 100)
+    budget = max(MOST_VALUES // (outputs * count), 100)
     budget = budget if counts.sum() <= budget else budget // 2
-    chosen = rng.permutation(np.flatnonzero(counts))[:MOST_GROUPS]
+    # A blend keeps a matrix with a row and a column for each forecaster.
+    most = min(MOST_GROUPS, MOST_VALUES // min(count, MOST_BLENDED) ** 2)
+    chosen = rng.permutation(np.flatnonzero(counts))[:most]
     fitting = np.searchsorted(np.cumsum(counts[chosen]), budget, side="right")
     chosen = np.sort(chosen[: max(fitting, FEWEST_GROUPS)])
     is_chosen = np.zeros(groups.size, bool)

@@ -69,6 +69,8 @@ def scores_table(scores: list[JsonDict]) -> pl.DataFrame:
 
 def json_values(value: Any) -> Any:
     """Convert to Python's own types, with None for a number that is not finite."""
+    if isinstance(value, np.ndarray) and value.dtype.kind in "fi":
+        return np.where(np.isfinite(value), value.astype(object), np.array(None)).tolist()
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, dict):

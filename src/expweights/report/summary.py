@@ -51,6 +51,7 @@ def _described(evaluation: Evaluation) -> JsonDict:
     record, best, target = evaluation.record, evaluation.best, targets(evaluation.run)
     found: JsonDict = {
         **_compared(evaluation, is_one_target=target is None),
+        "scores": evaluation.scores,
         "targets": [
             {"target": name, **_compared(evaluation.of_rows(np.flatnonzero(target.codes == code)))}
             for code, name in enumerate(target.names())
@@ -58,7 +59,7 @@ def _described(evaluation: Evaluation) -> JsonDict:
         if target and best is not None
         else [],
         "next_weights": _next_weights(evaluation),
-        "absurd": _absurd(evaluation),
+        "absurd": json_values(_absurd(evaluation)),
         "certificate": None,
     }
     if best is not None:
@@ -68,7 +69,7 @@ def _described(evaluation: Evaluation) -> JsonDict:
             found["certificate"]["bound_relative"] = None
     if sample := evaluation.oracles.sample:
         found["oracle_sample"] = evaluation.score_row(evaluation.run.name, "combined", sample)
-    return {**json_values(found), "scores": evaluation.scores}
+    return found
 
 
 def _compared(evaluation: Evaluation, is_one_target: bool = True) -> JsonDict:
@@ -82,7 +83,6 @@ def _compared(evaluation: Evaluation, is_one_target: bool = True) -> JsonDict:
         "benchmarks": benchmark_verdicts(evaluation),
         "series": series,
         "breakdowns": breakdowns(evaluation) if is_scored and is_one_target else [],
-        "scores": evaluation.contestant_scores,
     }
     if is_scored and evaluation.task.quantiles:
         # Targets have different units, so no score is averaged over several.
@@ -90,7 +90,7 @@ def _compared(evaluation: Evaluation, is_one_target: bool = True) -> JsonDict:
         found["quantiles"] = quantile_measures(record, outcomes, evaluation.benchmarks, totals)
     if is_scored and evaluation.task.probabilities:
         found["probabilities"] = class_measures(record, outcomes)
-    return found
+    return {**json_values(found), "scores": evaluation.contestant_scores}
 
 
 def _absurd(evaluation: Evaluation) -> list[JsonDict]:
@@ -118,4 +118,4 @@ def _next_weights(evaluation: Evaluation) -> JsonDict:
         )
     else:
         mean = weights.mean(axis=(0, 1))
-    return dict(zip(names, mean.tolist(), strict=True))
+    return dict(zip(names, json_values(mean), strict=True))

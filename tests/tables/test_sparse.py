@@ -185,7 +185,8 @@ def test_long_weights_add_up_to_the_forecasts():
 
 
 def test_in_a_pool_the_next_weights_go_to_the_series_own_models():
-    weights = ew.combine(crowd(2, models=3, answers=3, own=True)).next_weights.drop("unique_id", "model")
+    result = ew.combine(crowd(2, models=3, answers=3, own=True))
+    weights = result.next_weights.drop("unique_id", "model")
     np.testing.assert_allclose(weights.to_numpy().reshape(2, 2, 3).sum(axis=2), np.eye(2))
 
 

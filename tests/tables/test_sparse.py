@@ -119,7 +119,9 @@ def test_every_result_is_that_of_the_dense_table(both, table, options):
     assert_close(ours.regret().tolist(), theirs.regret().tolist())
     assert (ours.seen() == theirs.seen()).all()
     assert (ours.regret() <= ours.bound() + 1e-9).all()
-    assert_close(*(vars(result.explain(unique_id=0, time=40))["weights"] for result in (kept, dense)))
+    assert_close(
+        *(vars(result.explain(unique_id=0, time=40))["weights"] for result in (kept, dense))
+    )
 
 
 @pytest.mark.parametrize("options", [{}, {"pool": False}])

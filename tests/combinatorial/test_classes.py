@@ -115,6 +115,40 @@ def test_an_order_lists_the_items_by_place():
     assert orders.decode(orders.best(losses)) == ["b", "c", "a"]
 
 
+def test_a_frame_of_items_and_places_is_read_by_its_labels():
+    orders, losses = ew.Permutations(["a", "b", "c"]), np.arange(9.0).reshape(3, 3)
+    frame = pd.DataFrame(losses, index=["a", "b", "c"]).iloc[[1, 2, 0], [2, 0, 1]]
+    by_item = pl.DataFrame({"c": losses[2], "a": losses[0], "b": losses[1]})
+    for given in (frame, frame.T, frame.rename(columns=str), by_item, pd.DataFrame(losses)):
+        assert orders.as_vector(given, "losses").tolist() == losses.ravel().tolist()
+        assert orders.as_rows([given] * 2, "losses").tolist() == [losses.ravel().tolist()] * 2
+    with pytest.raises(ew.InputError, match="no values for 'a'"):
+        orders.best(frame.rename(index={"a": "z"}))
+
+
+@pytest.mark.parametrize(
+    ("items", "headers", "expected"),
+    [
+        ([10, 20, 30], ["30", "10", "20"], [2, 3, 1]),
+        (3, ["2", "0", "1"], [2, 3, 1]),
+        (["ash", "elm", "oak"], ["Oak", " ash", "ELM"], [2, 3, 1]),
+        (["a", "A", "b"], ["b", "a", "A"], [2, 3, 1]),
+        (3, ["1", "2", "3"], [1, 2, 3]),
+        (["ash", "elm", "oak"], ["x", "y", "z"], [1, 2, 3]),
+    ],
+)
+def test_headers_match_components_as_text(items, headers, expected):
+    for frame in (pd.DataFrame, pl.DataFrame):
+        rows = frame({header: [k + 1.0] for k, header in enumerate(headers)})
+        assert ew.Subsets(items, 1).as_rows(rows, "losses").tolist() == [expected]
+
+
+def test_no_constraints_leave_the_cube(capfd):
+    cube = ew.constrained(A_ub=np.zeros((0, 15)), b_ub=[])
+    np.testing.assert_allclose(cube.project(np.full(15, np.log(3))).usage, 0.75)
+    assert capfd.readouterr() == ("", "")
+
+
 def test_losses_by_name_in_any_order():
     concepts, names = ew.Subsets(["a", "b", "c"], 1), ["c", "a", "b"]
     losses = np.random.default_rng(0).random((5, 3))
@@ -200,6 +234,8 @@ TRIANGLE = ew.SpanningTrees(["ab", "bc", "ca"])
         (lambda: TRIANGLE.best({("a", "z"): 1}), "not a component"),
         (lambda: TRIANGLE.best({("a", "b"): 1, ("b", "a"): 2}), "two values"),
         (lambda: TRIANGLE.encode([("a", "b")]), "not one of the choices"),
+        (lambda: TRIANGLE.encode(iter([("a", "b")])), r"\('a', 'b'\) is not one"),
+        (lambda: ew.Subsets(["a", "b"], 1).best(pd.Series([1, 2, 3], list("aba"))), "twice"),
         (lambda: TRIANGLE.decode([1, 0.5, 0.5]), "not a mixture"),
         (lambda: TRIANGLE.sample([1, 1, 1]), "neither a concept nor a mixture"),
         (lambda: TRIANGLE.sample([1, 1, 0], "seed"), "Generator"),

@@ -1,10 +1,12 @@
 import networkx as nx
 import numpy as np
 import pytest
+from scipy.optimize import lsq_linear
 from scipy.special import logit
 
 import expweights as ew
 from expweights.combinatorial.hulls import cones
+from expweights.core.domains.nnls import nonnegative_fit
 
 from .instances import (
     BUILDERS,
@@ -128,6 +130,19 @@ def test_classes_too_large_to_list(build, binary):
         assert abs(optimality_gap(concepts, logits, found, binary, concepts.best)) < 1e-7 * scale
         weights, parts = concepts.decompose(found.usage)
         np.testing.assert_allclose(weights @ parts, found.usage, 0, 1e-7)
+
+
+def test_non_negative_least_squares_agrees_with_a_generic_solver():
+    rng = np.random.default_rng(7)
+    for count, length in rng.integers(1, 12, (60, 2)):
+        vectors = rng.integers(-1, 2, (count, length)).astype(float)  # Many are dependent.
+        target = rng.integers(-3, 4, length) * 10.0 ** rng.integers(-8, 8)
+        unit = np.abs(target).max() or 1.0
+        expected = lsq_linear(vectors.T, target / unit, (0, np.inf), "bvls", 1e-14).x @ vectors
+        for guess in (None, unit * rng.random(count)):
+            weights = nonnegative_fit(vectors, target, guess)
+            assert weights.min() >= 0
+            np.testing.assert_allclose(weights @ vectors / unit, expected, 0, 1e-9)
 
 
 def test_failing_to_converge_is_an_error_that_changes_nothing(monkeypatch):

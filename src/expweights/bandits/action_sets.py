@@ -1,4 +1,4 @@
-"""Sets of actions, each with coordinates of its own in which it is round and spans the space.
+"""Sets of actions, each with coordinates of its own in which it is well scaled and has full rank.
 
 The algorithms see only *points* in those coordinates. Users see only *actions*.
 """
@@ -10,10 +10,11 @@ from numpy.typing import ArrayLike
 
 from ..core.arrays import Floats, Ints, as_count, as_finite
 from ..core.domains import Ball, Box, Domain, L1Ball, Polytope, Simplex
+from ..core.domains.nnls import nearest_mixture
 from ..core.errors import InputError
 from ..core.vectors import add_multiple, assign
 from .design import optimal_design, span_of
-from .vertices import spanning_vertices, with_constant
+from .vertices import spanning_vertices
 
 MOST_LISTED_DIMENSIONS = 2_000
 MOST_POLYTOPE_DIMENSIONS = 100
@@ -88,7 +89,7 @@ class FiniteSet(ActionSet):
         self.actions, self.placement = actions, _ActionTable(actions)
         self.dimension = actions.shape[1]
         as_count(min(actions.shape), "The smaller side of actions", most=MOST_LISTED_DIMENSIONS)
-        # A constant also gives a set of nothing but 0 something to span.
+        # If every action is 0, the constant feature keeps the rank above 0.
         features = np.column_stack([actions, np.full(len(actions), intercept or not actions.any())])
         basis = span_of(features)
         self.design = optimal_design(features @ basis)
@@ -101,11 +102,10 @@ class FiniteSet(ActionSet):
     def as_member(self, action: ArrayLike, name: str) -> Floats:
         member = as_finite(action, name, (self.dimension,))
         if not (self.actions == member).all(axis=1).any():
-            from scipy.optimize import nnls
-
             units = np.maximum(np.abs(self.actions).max(axis=0), 1e-12 * np.abs(self.actions).max())
-            scaled = with_constant(np.vstack([self.actions, member]) / (units + 1e-200))
-            if not nnls(scaled[:-1].T, scaled[-1])[1] <= 1e-6:
+            # Clipping keeps a distant action outside the hull, and its square finite.
+            points, target = (np.clip(x / (units + 1e-200), -2, 2) for x in (self.actions, member))
+            if not np.linalg.norm(nearest_mixture(points, target) @ points - target) <= 1e-6:
                 raise InputError(f"{name} must be one of the actions, or an average of some.")
         return member
 

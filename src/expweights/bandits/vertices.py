@@ -11,7 +11,7 @@ _CLIMBS = 3
 _GOOD_ENOUGH = 1.05
 
 
-def with_constant(points: Floats) -> Floats:
+def _with_constant(points: Floats) -> Floats:
     return np.column_stack([points, np.ones(len(points))])
 
 
@@ -27,7 +27,7 @@ def spanning_vertices(normals: Floats) -> Floats:
 
 
 def exploring_vertices(normals: Floats, vertices: Floats) -> tuple[Floats, Design]:
-    """Add vertices until a design on them, with an intercept, is close to John's, or time is up.
+    """Add vertices, in a few searches, until a design on them with an intercept is near John's.
 
     Leverage is convex, so it is largest at a vertex, but finding that vertex is NP-hard. Each search
     climbs from random directions. The design's `leverage` is the largest that any search has seen,
@@ -37,13 +37,13 @@ def exploring_vertices(normals: Floats, vertices: Floats) -> tuple[Floats, Desig
     known = found = vertices
     for _ in range(_SEARCHES):
         vertices = _distinct(np.vstack([vertices, found]))
-        design = optimal_design(with_constant(vertices))
+        design = optimal_design(_with_constant(vertices))
         images = rng.normal(size=(2 * d + 16, d + 1))
         for _ in range(_CLIMBS):
             found = _furthest(normals, images @ design.whitening[:d].T)
-            images = with_constant(found) @ design.whitening
+            images = _with_constant(found) @ design.whitening
         known = _distinct(np.vstack([known, found]))
-        leverages = np.square(with_constant(known) @ design.whitening).sum(axis=1)
+        leverages = np.square(_with_constant(known) @ design.whitening).sum(axis=1)
         if leverages.max() <= _GOOD_ENOUGH * (d + 1):
             break
         found = known[leverages > d + 1]

@@ -1,7 +1,8 @@
 """The base of every concept class, and the four methods that each must supply."""
 
 import math
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import islice
 from typing import Any, NamedTuple
@@ -30,8 +31,8 @@ LARGEST_LOGIT = 1e6
 TOLERANCE = 1e-6
 """How far outside the hull a user's usage vector may lie."""
 
-DUST = 1e-12
-"""A weight too small to list a concept for."""
+LEAST_WEIGHT = 1e-12
+"""A mixture leaves out concepts with no more weight than this."""
 
 ByComponent = ArrayLike | Mapping[Any, float]
 Mixture = Iterator[tuple[float, Floats]]
@@ -68,7 +69,7 @@ class Concepts:
 
     def __init__(self, free: Ints, constants: Floats) -> None:
         self.free, self.constants, self.dimension = free, constants, len(constants)
-        self.shape: tuple[int, ...] = constants.shape  # Another way to lay a vector out.
+        self.shape: tuple[int, ...] = constants.shape  # A vector may be given in this shape too.
         self._projectors: dict[bool, _Projector] = {}
 
     def hull(self, binary: bool) -> Hull:
@@ -89,9 +90,9 @@ class Concepts:
         This version serves any hull that is the unit cube cut by equations that imply u ≤ 1.
         """
         while True:
-            concept = self._best(-np.log(np.where(usage > DUST, usage, 1e-300)))
+            concept = self._best(-np.log(np.where(usage > LEAST_WEIGHT, usage, 1e-300)))
             weight = float(usage[concept > 0.0].min())
-            if weight <= DUST:
+            if weight <= LEAST_WEIGHT:
                 return
             yield weight, concept
             usage -= weight * concept
@@ -121,7 +122,7 @@ class Concepts:
         usage = self.constants.copy()
         result = np.where(usage > 0.0, math.inf if binary else 0.0, -math.inf)
         if len(self.free):
-            # A projector is out of the store while it works, so that threads never share one.
+            # Take the projector out while it runs, so that two threads never share one.
             idle = self._projectors.pop(binary, None)
             step, moved, found = idle or self._projector(binary)
             moved[:] = given[self.free]
@@ -161,8 +162,8 @@ class Concepts:
         """Return the concept for a choice in your own terms. This undoes `decode`."""
         if not isinstance(choice, Iterable):
             raise InputError(f"A choice is a collection, such as `decode` returns, not {choice!r}.")
-        concept = np.zeros(self.dimension)
-        np.add.at(concept, [self.position(name) for name in self._names_in(list(choice))], 1.0)
+        concept, choice = np.zeros(self.dimension), list(choice)
+        np.add.at(concept, [self.position(name) for name in self._names_in(choice)], 1.0)
         if concept not in self:
             raise InputError(f"{listed(choice)} is not one of the choices in {self!r}.")
         return concept
@@ -203,6 +204,12 @@ class Concepts:
 
     def as_vector(self, values: Any, name: str) -> Floats:
         """Return a number for each component, in order, from a mapping or an array."""
+        if (
+            type(values) is np.ndarray
+            and values.shape == (self.dimension,)
+            and values.dtype == float
+        ):
+            return np.ascontiguousarray(values)  # The checks below take longer than a small round.
         array = as_numbers(self._in_order(values) if self._is_keyed(values) else values, name)
         array = array.ravel() if array.shape == self.shape else array
         return as_floats(array, name, (self.dimension,))
@@ -211,30 +218,46 @@ class Concepts:
         """Return a row of numbers a round, from columns by component or from a row at a time."""
         if self._is_keyed(rows):
             rows = as_numbers(self._in_order(rows), name).T
-        elif isinstance(rows, Sequence) and any(map(self._is_keyed, rows)):
+        elif isinstance(rows, Sequence) and any(len(labels_of(row)) for row in rows):
             rows = [self.as_vector(row, name) for row in rows]
         table = as_numbers(rows, name)
         table = table.reshape(-1, self.dimension) if table.shape[1:] == self.shape else table
         return as_floats(table, name, (None, self.dimension))
 
     def _in_order(self, values: Any) -> list[Any]:
-        names: dict[int, Any] = {}
-        for name in _labels(values):
-            first = names.setdefault(self.position(name), name)
-            if first is not name and np.any(values[first] != values[name]):
-                raise InputError(f"{first!r} and {name!r} are one component, with two values.")
-        if len(names) < self.dimension:
-            missing = (name for k, name in enumerate(self.components) if k not in names)
+        labels: dict[int, Any] = {}
+        for label in labels_of(values):
+            position = self.position(self._name_for(label))
+            if position in labels and labels[position] == label:
+                raise InputError(f"The label {label!r} comes twice; give each component one value.")
+            first = labels.setdefault(position, label)
+            if first is not label and np.any(values[first] != values[label]):
+                raise InputError(f"{first!r} and {label!r} are one component, with two values.")
+        if len(labels) < self.dimension:
+            missing = (name for k, name in enumerate(self.components) if k not in labels)
             raise InputError(f"There is no value for {listed(missing)}; give every component one.")
-        return [values[names[k]] for k in range(self.dimension)]
+        return [values[labels[k]] for k in range(self.dimension)]
 
     def _is_keyed(self, values: Any) -> bool:
         """Tell a mapping, or a frame or series labelled with components, from plain values."""
         if isinstance(values, Mapping):
             return True
-        known = sum(name in self._positions for name in _labels(values))
+        known = sum(self._name_for(label) in self._positions for label in labels_of(values))
         numbered = isinstance(self.components, range)  # Other labels may be numbers by chance.
         return known >= (self.dimension if numbered else 1)
+
+    def _name_for(self, label: Any) -> Any:
+        """Return the component that a header such as "10" or "Elm " stands for, or else the label."""
+        if not isinstance(label, str) or label in self._positions:
+            return label
+        return self._names_by_text.get(_as_text(label), label)
+
+    @cached_property
+    def _names_by_text(self) -> dict[str, Hashable]:
+        texts = [_as_text(name) for name in self.components]
+        counts = Counter(texts)
+        pairs = zip(texts, self.components, strict=True)
+        return {text: name for text, name in pairs if counts[text] == 1}
 
     def position(self, name: Any) -> int:
         """Return a component's place in vectors."""
@@ -255,11 +278,16 @@ def _project(hull: Hull, logits: Floats, usage: Floats) -> None:
     hull.project(logits, usage)
 
 
-def _labels(values: Any) -> Iterable[Any]:
-    labels: Iterable[Any] = (
+def labels_of(values: Any) -> Collection[Any]:
+    """Return a mapping's keys, a series' index or a frame's columns. Plain values have none."""
+    labels: Collection[Any] = (
         values.keys() if hasattr(values, "keys") else getattr(values, "columns", ())
     )
     return labels
+
+
+def _as_text(name: Any) -> str:
+    return str(name).strip().casefold()
 
 
 def as_names(items: int | Iterable[Hashable], name: str, most: int) -> Sequence[Hashable]:

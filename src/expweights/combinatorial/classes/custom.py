@@ -7,14 +7,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...core.arrays import Floats, as_count, as_finite
+from ...core.domains.nnls import nearest_mixture
+from ...core.domains.polytope import linear_programme
 from ...core.errors import ConvergenceError, InputError
-from ..hulls.cones import ConeHull, Dual, nonnegative_fit
-from .base import DUST, TOLERANCE, Concepts, Mixture, as_names
+from ..hulls.cones import ConeHull, Dual
+from .base import LEAST_WEIGHT, TOLERANCE, Concepts, Mixture, as_names
 
 MOST_COMPONENTS = 2000
 MOST_CONSTRAINTS = 2000
 MOST_LISTED = 100_000
 MOST_ENUMERATED = 5000
+
+_EMPTY = "No 0/1 vector meets all the constraints; relax one."
 
 
 class ConceptList(Concepts):
@@ -41,12 +45,14 @@ class ConceptList(Concepts):
         return np.array(self.concepts[np.argmin(self.concepts @ losses)])
 
     def _holds(self, usage: Floats) -> bool:
-        nearest = _nearest_mixture(self.concepts, usage) @ self.concepts
+        nearest = nearest_mixture(self.concepts, usage) @ self.concepts
         return bool(np.abs(nearest - usage).max() <= TOLERANCE)
 
     def _peel(self, usage: Floats) -> Mixture:
-        weights = _nearest_mixture(self.concepts, usage)
-        return zip(weights[weights > DUST], self.concepts[weights > DUST], strict=True)
+        weights = nearest_mixture(self.concepts, usage)
+        return zip(
+            weights[weights > LEAST_WEIGHT], self.concepts[weights > LEAST_WEIGHT], strict=True
+        )
 
     def __repr__(self) -> str:
         return f"ConceptList({len(self.concepts)} concepts of {self.dimension} components)"
@@ -73,7 +79,8 @@ def constrained(
     blocks = [_as_block(*block) for block in given if block[0] is not None or block[1] is not None]
     if len({block.shape[1] for block in blocks}) != 1:
         raise InputError("Give A_ub, A_eq or both, each with one column for every component.")
-    rows, limits = np.vstack(blocks)[:, :-1], np.vstack(blocks)[:, -1]
+    stacked = np.vstack(blocks)
+    rows, limits = stacked[:, :-1], stacked[:, -1]
     as_count(len(rows), "The number of constraints", least=0, most=MOST_CONSTRAINTS)
     names = _as_components(components, rows.shape[1])
     equations = 0 if A_eq is None else len(blocks[0])
@@ -85,9 +92,6 @@ def constrained(
     return ConceptList(found, components if components is None else names)
 
 
-_EMPTY = "No 0/1 vector meets all the constraints; relax one."
-
-
 class _Constrained(Concepts):
     """The corners of `rows·u ≤ limits` within the unit cube. The first rows are equations."""
 
@@ -96,8 +100,8 @@ class _Constrained(Concepts):
     ) -> None:
         self._rows, self._limits, self._equations = rows, limits, equations
         self.components, size = components, len(components)
-        # Random corners show most components both ways, and most fractional polytopes for what
-        # they are. One that slips through is caught when a fractional corner is first needed.
+        # Random corners reveal most free components, and most fractional polytopes. `_best` refuses
+        # any other fractional corner when it meets one.
         corners = [
             self._best(losses) for losses in np.random.default_rng(0).normal(size=(100, size))
         ]
@@ -114,17 +118,15 @@ class _Constrained(Concepts):
         return ConeHull.of(Dual.of_constraints(rows, limits, self._equations), binary)
 
     def _best(self, losses: Floats) -> Floats:
-        from scipy.optimize import linprog
-
         (equal, upper), (sums, limits) = (
             np.split(part, [self._equations]) for part in (self._rows, self._limits)
         )
         costs = losses / (np.abs(losses).max() or 1.0)
-        found: Any = linprog(costs, upper, limits, equal, sums, bounds=(0, 1), method="highs-ds")
-        if found.status == 2:
-            raise InputError(_EMPTY)
+        found = linear_programme(
+            costs, A_ub=upper, b_ub=limits, A_eq=equal, b_eq=sums, bounds=(0, 1), method="highs-ds"
+        )
         if not found.success:
-            raise ConvergenceError(f"The search for the best concept failed: {found.message}")
+            raise InputError(_EMPTY)
         corner: Floats = np.abs(found.x.round())
         for k in np.flatnonzero(np.abs(found.x - corner) > TOLERANCE)[:1]:
             raise InputError(
@@ -142,8 +144,8 @@ class _Constrained(Concepts):
         """Wolfe's method: keep adding the corner that most shortens the way to the usage."""
         corners, distance = self._best(0.5 - usage)[None], np.inf
         while True:
-            weights = _nearest_mixture(corners, usage)
-            corners, weights = corners[weights > DUST], weights[weights > DUST]
+            weights = nearest_mixture(corners, usage)
+            corners, weights = corners[weights > LEAST_WEIGHT], weights[weights > LEAST_WEIGHT]
             miss = weights @ corners - usage
             before, distance = distance, float(np.linalg.norm(miss))
             if distance <= 1e-9 or distance >= before:
@@ -155,13 +157,6 @@ class _Constrained(Concepts):
 
     def __repr__(self) -> str:
         return f"constrained({len(self._rows)} constraints on {self.dimension} components)"
-
-
-def _nearest_mixture(concepts: Floats, usage: Floats) -> Floats:
-    """Return the weights of the mixture that is nearest to the usage."""
-    columns = np.vstack([(concepts - usage).T, np.ones(len(concepts))])
-    weights = nonnegative_fit(columns, np.append(np.zeros(len(usage)), 1.0))
-    return weights / float(weights.sum())
 
 
 def _as_components(names: Iterable[Hashable] | None, count: int) -> Sequence[Hashable]:
@@ -183,13 +178,15 @@ def _as_block(matrix: Any, limits: Any, kind: str) -> Floats:
 
 def _enumerate(rows: Floats, limits: Floats) -> Floats | None:
     """List the 0/1 vectors with `rows·c ≤ limits`, an entry at a time, unless they are too many."""
-    starts = np.zeros((1, 0))
+    prefixes = np.zeros((1, 0))
     room = (limits - np.minimum(rows, 0.0).sum(axis=1))[None]  # If the later entries add the least.
     for column in rows.T:
         room = np.vstack([room + np.minimum(column, 0.0), room - np.maximum(column, 0.0)])
-        starts = np.column_stack([np.vstack([starts, starts]), np.repeat([0.0, 1.0], len(starts))])
+        prefixes = np.column_stack(
+            [np.vstack([prefixes, prefixes]), np.repeat([0.0, 1.0], len(prefixes))]
+        )
         viable = (room >= -1e-12).all(axis=1)
-        starts, room = starts[viable], room[viable]
-        if len(starts) > 4 * MOST_ENUMERATED:  # Some prefixes have no completion.
+        prefixes, room = prefixes[viable], room[viable]
+        if len(prefixes) > 4 * MOST_ENUMERATED:  # Some prefixes have no completion.
             return None
-    return starts if len(starts) <= MOST_ENUMERATED else None
+    return prefixes if len(prefixes) <= MOST_ENUMERATED else None

@@ -85,11 +85,8 @@ class Paths(EdgeSets):
     def _best(self, losses: Floats) -> Floats:
         sink = len(self._starts) - 1
         distances, exits = [math.inf] * sink + [0.0], [0] * sink
-        tails, heads, costs = (
-            self._tails.tolist(),
-            self._heads.tolist(),
-            losses[self._live].tolist(),
-        )
+        tails, heads = self._tails.tolist(), self._heads.tolist()
+        costs = losses[self._live].tolist()
         for edge in reversed(range(len(costs))):
             if (distance := costs[edge] + distances[heads[edge]]) <= distances[tails[edge]]:
                 distances[tails[edge]], exits[tails[edge]] = distance, edge

@@ -1,6 +1,6 @@
 """Rankings and assignments: n items in n places."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from copy import deepcopy
 from functools import cached_property
 from itertools import product
@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from ...core.arrays import Floats
+from ...core.arrays import Floats, as_floats
+from ...core.errors import InputError
 from ..hulls.flows import FlowHull
-from .base import TOLERANCE, Concepts, as_names
+from .base import TOLERANCE, Concepts, as_names, listed
 
 MOST_ITEMS = 1000
 
@@ -56,9 +57,20 @@ class Permutations(Concepts):
         return bool(np.abs(np.subtract(sums, 1.0)).max() <= TOLERANCE)
 
     def as_vector(self, values: Any, name: str) -> Floats:
-        if hasattr(values, "loc") and values.ndim == 2 and set(values.index) == set(self.items):
-            values = values.loc[list(self.items)]  # A pandas frame, whose rows name the items.
+        if hasattr(values, "columns") and np.shape(values) == self.shape:
+            values = self._items_by_places(values, name)
         return super().as_vector(values, name)
+
+    def _items_by_places(self, frame: Any, name: str) -> Floats:
+        """Return a square frame as a matrix, ordered by any labels that name items or places."""
+        matrix, count = as_floats(frame, name), len(self.items)
+        rows, columns = list(getattr(frame, "index", range(count))), list(frame.columns)
+        names = {item for item in self.items if isinstance(item, str)}  # Numbers match by chance.
+        if names.intersection(columns) and not names.intersection(rows):
+            matrix, rows, columns = matrix.T, columns, rows
+        if names.intersection(rows) and (missing := [x for x in self.items if x not in rows]):
+            raise InputError(f"There are no values for {listed(missing)}; give every item some.")
+        return matrix[np.ix_(_order_by(rows, self.items), _order_by(columns, range(count)))]
 
     def _names_in(self, choice: list[Any]) -> Iterable[Any]:
         return [(item, place) for place, item in enumerate(choice)]
@@ -68,3 +80,11 @@ class Permutations(Concepts):
 
     def __repr__(self) -> str:
         return f"Permutations({len(self.items)})"
+
+
+def _order_by(labels: list[Any], names: Sequence[Hashable]) -> list[int]:
+    """Return each name's position among the labels, or 0, 1, ... unless all are there as text."""
+    positions = {str(label): k for k, label in enumerate(labels)}
+    if positions.keys() != set(map(str, names)) or len(positions) < len(names):
+        return list(range(len(names)))
+    return [positions[str(name)] for name in names]

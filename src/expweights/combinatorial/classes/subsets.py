@@ -43,17 +43,17 @@ class Subsets(Concepts):
     def _peel(self, usage: Floats) -> Mixture:
         marks = self._marks(usage)
         for start, stop in pairwise([*np.unique(-marks % _TICKS).tolist(), _TICKS]):
-            yield (stop - start) / _TICKS, _comb(marks, start)
+            yield (stop - start) / _TICKS, _systematic_sample(marks, start)
 
     def draw(self, usage: Floats, rng: np.random.Generator) -> Floats:
-        return _comb(self._marks(usage), int(rng.integers(_TICKS)))
+        return _systematic_sample(self._marks(usage), int(rng.integers(_TICKS)))
 
     def _marks(self, usage: Floats) -> Ints:
         """Lay the usages end to end in whole ticks, so the total is exact and none passes 1."""
         sums = np.append(0.0, usage.cumsum())
         lengths = np.minimum(np.diff(np.rint(sums * _TICKS).astype(np.int64)), _TICKS)
         shortfall = self.size * _TICKS - int(lengths.sum())
-        # Mend the total on items that are in doubt, not on those that are surely in or out.
+        # Correct the total on fractional usages first, so that usages of 0 and 1 stay.
         order = np.argsort((lengths == 0) | (lengths == _TICKS), kind="stable")
         room = (_TICKS - lengths if shortfall > 0 else lengths)[order]
         lengths[order] += np.sign(shortfall) * (abs(shortfall) - room.cumsum() + room).clip(0, room)
@@ -63,6 +63,6 @@ class Subsets(Concepts):
         return f"Subsets({self.dimension}, {self.size})"
 
 
-def _comb(marks: Ints, offset: int) -> Floats:
-    """Pick the items under the teeth of a comb, which are one whole usage apart."""
+def _systematic_sample(marks: Ints, offset: int) -> Floats:
+    """Pick the items whose intervals hold a point of a grid with spacing 1, shifted by `offset`."""
     return np.diff((marks + offset) // _TICKS).astype(np.float64)

@@ -11,7 +11,7 @@ from ...core.errors import InputError
 from ...core.jit import bind
 from ..hulls.clusters import Clusters
 from ..hulls.trees import TreeHull
-from .base import DUST, TOLERANCE, Mixture, listed
+from .base import LEAST_WEIGHT, TOLERANCE, Mixture, listed
 from .graphs import EdgeSets, Graph
 
 
@@ -53,24 +53,24 @@ class SpanningTrees(EdgeSets):
 
         That empties an edge or fills some clusters of nodes, and later trees must span those.
         """
-        survey, mass, depths = _GraphQueries(self._graph), 1.0, np.zeros(self.dimension)
+        queries, mass, depths = _GraphQueries(self._graph), 1.0, np.zeros(self.dimension)
         # Whatever excess the usage starts with must not count as a cluster that has just filled.
         margin = 1e-10
-        while survey.overfull(usage, 1.0 + 0.5 * margin)[1]:
+        while queries.overfull(usage, 1.0 + 0.5 * margin)[1]:
             margin *= 10.0
         for _ in range(2 * self.dimension):
-            tree = survey.first_tree(np.lexsort((-usage, -depths)))
+            tree = queries.first_tree(np.lexsort((-usage, -depths)))
             weight, filled = float(usage[tree > 0.0].min(initial=mass)), np.zeros(self.dimension)
-            if weight <= DUST:
+            if weight <= LEAST_WEIGHT:
                 return
             while weight > 0.0:
-                inside, rank = survey.overfull(usage - weight * tree, mass - weight + margin)
+                inside, rank = queries.overfull(usage - weight * tree, mass - weight + margin)
                 if rank <= inside @ tree:
                     break
                 weight = float((mass * rank - inside @ usage) / (rank - inside @ tree))
                 filled = inside
             depths += filled
-            if weight > DUST:
+            if weight > LEAST_WEIGHT:
                 yield weight, tree
                 usage -= weight * tree
                 mass -= weight
@@ -125,7 +125,7 @@ def _mark_overfull(clusters: Clusters, ends: Ints, capacity: Floats, values: Flo
 
 
 def _biconnected_pieces(graph: Graph) -> list[list[int]]:
-    """Group the edges that share a cycle, by depth-first search. A bridge is alone; loops are left.
+    """Group the edges that share a cycle, by depth-first search. A bridge is alone; loops are in none.
 
     A spanning tree is a spanning tree of each piece, chosen independently.
     """

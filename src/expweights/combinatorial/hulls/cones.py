@@ -5,10 +5,9 @@ Both have the same dual. With F the function whose gradient turns logits into us
     minimise F(θ + B·x) + ⟨g, x⟩ over the cone G·x ≥ 0,  and then z = θ + B·x.
 
 Each damped Newton step is a projection onto the cone: a non-negative least-squares problem. The
-matrices are dense, and the work is done by SciPy, which compiled learners call back into.
+matrices are dense, and the work is done in NumPy, which compiled learners call back into.
 """
 
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple, Self
@@ -17,6 +16,7 @@ import numpy as np
 
 from ...core.arrays import Floats
 from ...core.callbacks import VectorCallback
+from ...core.domains.nnls import nonnegative_fit
 from ...core.errors import ConvergenceError
 from ...core.vectors import assign
 
@@ -47,19 +47,20 @@ class Dual:
     def project(self, logits: Floats, usage: Floats, binary: bool) -> float:
         """Do what `Hull.project` does."""
         start, point, damping = logits.copy(), np.zeros(len(self.costs)), 1e-4
+        multipliers = np.zeros(len(self.cone))
         for _ in range(2000):
             heights, usage[:], slopes = _link(logits, binary)
             gradient = self.tilts.T @ usage + self.costs
             hessian = (self.tilts.T * slopes) @ self.tilts + damping * np.eye(len(point))
-            step, multipliers = self._newton(point, gradient, hessian)
+            step, multipliers = self._newton(point, gradient, hessian, multipliers)
             margins = self.cone @ point
             misfit = np.abs(hessian @ step).max(initial=0.0)  # How far the usage is from the hull.
-            unearned = multipliers @ np.abs(margins) - margins.min(initial=0.0)
-            if misfit <= TOLERANCE and unearned <= TOLERANCE * (10.0 + np.abs(start).max()):
+            duality_gap = multipliers @ np.abs(margins) - margins.min(initial=0.0)
+            if misfit <= TOLERANCE and duality_gap <= TOLERANCE * (10.0 + np.abs(start).max()):
                 return float(abs(gradient @ point) - len(logits) * margins.min(initial=0.0))
             change = self.tilts @ step
-            bend = (_link(logits + change, binary)[0] - heights - usage * change).sum()
-            if np.abs(change).max() < 0.5 or bend <= 0.8 * (step @ hessian @ step):
+            remainder = (_link(logits + change, binary)[0] - heights - usage * change).sum()
+            if np.abs(change).max() < 0.5 or remainder <= 0.8 * (step @ hessian @ step):
                 point += step
                 logits += change
                 # Once only the margins are off, it is rounding, which more damping shrinks.
@@ -68,35 +69,24 @@ class Dual:
                 damping *= 10.0
         raise ConvergenceError("The projection onto the concepts' hull did not converge.")
 
-    def _newton(self, point: Floats, gradient: Floats, hessian: Floats) -> tuple[Floats, Floats]:
-        """Minimise the quadratic model within the cone. Return the step and its multipliers."""
+    def _newton(
+        self, point: Floats, gradient: Floats, hessian: Floats, guess: Floats
+    ) -> tuple[Floats, Floats]:
+        """Minimise the quadratic model within the cone. Return the step and its multipliers.
+
+        `guess` is the last step's multipliers.
+        """
         from scipy.linalg import lapack
 
         root = np.linalg.cholesky(hessian)
-        inverse = lapack.dtrtri(root, lower=True)[0]
+        inverse = lapack.dtrtri(root, lower=True)[0] if root.size else root
         normals, descent = inverse @ self.cone.T, -inverse @ gradient
-        multipliers = nonnegative_fit(normals, -descent - point @ root)
+        multipliers = nonnegative_fit(normals.T, -descent - point @ root, guess)
         step = (descent + normals @ multipliers) @ inverse
         # Flat directions magnify rounding, so land exactly on the faces that hold the step back.
         held = multipliers > 0.0
         misses = self.cone[held] @ (point + step)
         return step - np.linalg.lstsq(normals[:, held].T, misses)[0] @ inverse, multipliers
-
-
-def nonnegative_fit(columns: Floats, target: Floats) -> Floats:
-    """Return the weights ≥ 0 with which the columns come nearest to the target."""
-    from scipy.optimize import lsq_linear, nnls
-
-    if not columns.size:
-        return np.zeros(columns.shape[1])
-    # Before SciPy 1.16, the fast solver can fail, or stop short, where columns are dependent.
-    with suppress(RuntimeError, np.linalg.LinAlgError):
-        weights: Floats = nnls(columns, target, maxiter=100 + 30 * columns.shape[1])[0]
-        slopes = (target - columns @ weights) @ columns
-        rounding = 1e-12 * np.linalg.norm(target) * np.linalg.norm(columns, axis=0)
-        if (np.where(weights > 0.0, np.abs(slopes), slopes) <= rounding).all():
-            return weights
-    return lsq_linear(columns, target, (0.0, np.inf), method="bvls", tol=1e-14).x
 
 
 def _link(logits: Floats, binary: bool) -> tuple[Floats, Floats, Floats]:

@@ -9,7 +9,7 @@ from ..jit import inline, outline
 from ..jit.lanes import Lanes, inside, lanes, largest, maximum, minimum, total, where
 from ..numerics import exp, log
 from ..softmax import StoredLogs, log_norm
-from ..vectors import add_multiple, fill
+from ..vectors import add_multiple, fill, magnitude
 from .mahalanobis import Multiplier
 
 
@@ -78,9 +78,7 @@ class Counts(NamedTuple):
         return 1e-12 * largest(top)
 
     def covariance(self, mean: Floats, matrix: Floats) -> None:
-        top = 0.0
-        for i in range(mean.size):
-            top = max(top, mean[i])
+        top = magnitude(mean)
         for i in range(mean.size):
             fill(matrix[i], 0.0)
             matrix[i, i] = max(mean[i], 1e-14 * top)

@@ -141,15 +141,15 @@ class Faces(NamedTuple):
 
     normals: Floats
     offsets: Floats
-    tidy: Projection  # Removes rounding errors, where that is cheap.
+    euclidean: Projection  # Removes rounding errors, where that is cheap.
     solver: Nnls
     scratch: tuple[Floats, Floats, Floats, Floats]
 
     @classmethod
-    def of(cls, normals: Floats, offsets: Floats, tidy: Projection) -> Self:
+    def of(cls, normals: Floats, offsets: Floats, euclidean: Projection) -> Self:
         count, d = normals.shape
         scratch = np.zeros(count), np.zeros((d, d)), np.zeros((count, d + 1)), np.zeros(d)
-        return cls(normals.copy(), offsets.copy(), tidy, Nnls.of(count, d + 1), scratch)
+        return cls(normals.copy(), offsets.copy(), euclidean, Nnls.of(count, d + 1), scratch)
 
     def project(self, metric: Metric, point: Floats, push: Floats) -> None:
         excesses, _, _, extra = self.scratch
@@ -161,20 +161,21 @@ class Faces(NamedTuple):
                 worst = max(worst, excesses[n])
             if worst <= (rounding if attempt else 0.0):
                 return
-            if not self._push(metric, extra):
-                # Rounding has set the faces against each other, so leave room for it.
+            if not self._solve_dual(metric, extra):
+                # Rounding has made the inequalities inconsistent, so relax them by that much.
                 if worst <= rounding:
                     return
                 for n in range(excesses.size):
                     excesses[n] -= 0.5 * rounding
-                if not self._push(metric, extra):
+                if not self._solve_dual(metric, extra):
                     raise ConvergenceError("The projection onto the polytope did not converge.")
             metric.spread(point, 1.0, extra)
             add_multiple(push, 1.0, extra)
-            self.tidy.project(point)
+            self.euclidean.project(point)
 
     @outline
-    def _push(self, metric: Metric, push: Floats) -> bool:
+    def _solve_dual(self, metric: Metric, push: Floats) -> bool:
+        """Write A(w - y), given each face's excess at y. Tell whether any w meets all the faces."""
         excesses, axes, columns, _ = self.scratch
         fill(push, 0.0)
         d, distance = push.size, 0.0

@@ -1,4 +1,4 @@
-"""Non-negative least squares for kernels, warm-started from its last solution."""
+"""Non-negative least squares: a kernel that starts from its last solution, and two calls to it."""
 
 import math
 from typing import NamedTuple, Self
@@ -7,8 +7,8 @@ import numpy as np
 
 from ..arrays import Floats, Ints
 from ..errors import ConvergenceError
-from ..jit import outline
-from ..vectors import add_multiple, assign, dot
+from ..jit import bind, outline
+from ..vectors import add_multiple, assign, dot, fill
 
 _INDEPENDENT = 1e-13
 """A column must leave the span of those in use by this fraction of its length."""
@@ -138,8 +138,7 @@ class Nnls(NamedTuple):
     def _steepest(self, columns: Floats, rank: int) -> int:
         """Return the unused column that points most along the residual, or -1 if none does."""
         work, residual = self.scratch, self.scratch.residual
-        for i in range(residual.size):
-            residual[i] = 0.0
+        fill(residual, 0.0)
         residual[-1] = 1.0
         for _ in range(2):
             for i in range(rank):
@@ -152,3 +151,37 @@ class Nnls(NamedTuple):
                 if slope > steepest:
                     best, steepest = j, slope
         return best
+
+
+def _solve(solver: Nnls, columns: Floats) -> None:
+    solver.solve(columns)
+
+
+def nonnegative_fit(vectors: Floats, target: Floats, guess: Floats | None = None) -> Floats:
+    """Return the weights ≥ 0 for which `weights @ vectors` is nearest to the target.
+
+    A `guess` at the weights only saves time.
+
+    >>> nonnegative_fit(np.array([[2.0, 0.0], [0.0, 1.0]]), np.array([3.0, -1.0])).round(6)
+    array([1.5, 0. ])
+    """
+    length = float(np.linalg.norm(target))
+    if length == 0.0 or not len(vectors):
+        return np.zeros(len(vectors))
+    # A Householder reflection, and a change of sign, take the target to (0, ..., 0, length).
+    sign, normal = math.copysign(1.0, target[-1]), target / length
+    normal[-1] += sign
+    columns = sign * (np.outer(vectors @ normal, normal / abs(normal[-1])) - vectors)
+    solver = Nnls.of(*columns.shape)
+    if guess is not None:
+        solver.weights[:] = guess / length
+    bind(_solve, solver, np.ascontiguousarray(columns))()
+    return length * solver.weights
+
+
+def nearest_mixture(points: Floats, target: Floats) -> Floats:
+    """Return the weights of the average of some points that is nearest to the target."""
+    columns = np.column_stack([points - target, np.ones(len(points))])
+    solver = Nnls.of(*columns.shape)
+    bind(_solve, solver, np.ascontiguousarray(columns))()
+    return solver.weights / float(solver.weights.sum())

@@ -1,4 +1,4 @@
-"""The domains that have closed forms, and what every domain tells of itself."""
+"""The domains that have closed forms, and the base class of all domains."""
 
 import math
 
@@ -207,9 +207,12 @@ class Simplex(Domain):
         return Rescale(0.0, at_most=False)
 
     def mahalanobis(self) -> MetricProjection:
+        return Faces.of(*self.inequalities(), self.euclidean())
+
+    def inequalities(self) -> tuple[Floats, Floats]:
+        """Return the C and b for which this set is C·w ≤ b."""
         d = self.matrix_size()
-        normals = np.vstack([-np.eye(d), np.ones(d), -np.ones(d)])
-        return Faces.of(normals, np.append(np.zeros(d), [1.0, -1.0]), self.euclidean())
+        return np.vstack([-np.eye(d), np.ones(d), -np.ones(d)]), np.append(np.zeros(d), [1.0, -1.0])
 
     def _lowest(self, costs: Floats) -> Floats:
         return np.eye(1, self.dimension, int(costs.argmin())).ravel()

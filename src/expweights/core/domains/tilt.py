@@ -13,7 +13,7 @@ from ..arrays import Floats
 from ..errors import ConvergenceError
 from ..jit import outline
 from ..kernels import Scalars
-from ..vectors import add_multiple, assign, dot, fill, scale
+from ..vectors import add_multiple, assign, dot, fill, magnitude, scale
 from .mahalanobis import Metric, MetricProjection
 
 
@@ -67,10 +67,7 @@ class Tilt(NamedTuple):
     @outline
     def _anneal(self, natural: Floats) -> bool:
         """Solve for a flatter distribution first: squaring one about doubles its tilt."""
-        size = 1.0
-        for n in range(natural.size):
-            size = max(size, abs(natural[n]))
-        halvings = math.ceil(math.log2(min(size, 1e12)))
+        halvings = math.ceil(math.log2(min(max(magnitude(natural), 1.0), 1e12)))
         scale(natural, 0.5**halvings)
         fill(self.tilt, 0.0)
         self.totals.support = 0.0

@@ -1,4 +1,5 @@
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -60,6 +61,49 @@ def test_a_pickle_keeps_the_pending_action():
     for each in (bandit, resumed):
         each.update(action[0])
     np.testing.assert_array_equal(resumed.predict(), bandit.predict())
+
+
+def test_threads_take_turns():
+    shared, alone = (ew.LinearBandit(ew.Ball(3), seed=0) for _ in range(2))
+
+    def work(bandit):
+        for _ in range(500):
+            with bandit.lock:
+                bandit.update(0.5 * bandit.predict()[0])
+
+    def watch():
+        return max(np.linalg.norm(shared.predict()) for _ in range(2000))
+
+    with ThreadPoolExecutor(4) as threads:
+        longest = threads.submit(watch)
+        list(threads.map(work, [shared] * 3))
+    for _ in range(3):
+        work(alone)
+    assert longest.result() <= 1 + 1e-12
+    assert state(shared) == state(alone)
+
+
+@pytest.mark.parametrize("domain", [ew.Ball(2), ew.L1Ball(2), ew.Box([-1, -1], 1)])
+def test_losses_of_one_sign_on_a_symmetric_set_imply_an_intercept(domain):
+    implied, stated = (
+        ew.LinearBandit(domain, seed=0, loss_range=(0, 1), intercept=given) for given in (0, 1)
+    )
+    for bandit in (implied, stated):
+        for _ in range(3000):
+            bandit.update(0.5 + 0.3 * bandit.predict()[0])
+    assert implied.posterior_mean.tolist() == stated.posterior_mean.tolist()
+    assert implied.posterior_mean[0] < -0.5
+
+
+def test_averages_of_dependent_actions_are_comparators():
+    rng = np.random.default_rng(0)
+    for _ in range(10):
+        actions = rng.integers(0, 2, (12, 4)) * np.array([1e-6, 1.0, 1.0, 1e6])
+        bandit = ew.LinearBandit(np.vstack([actions, actions]))
+        assert bandit.bound(rng.dirichlet(np.ones(3)) @ actions[:3]) == 0
+        for outside in ([0, 1.001, 0, 0], [1e100, 0, 0, 0]):
+            with pytest.raises(ew.InputError, match="average"):
+                bandit.bound(outside)
 
 
 def test_seeds():
@@ -127,6 +171,10 @@ def test_a_comparator_must_be_an_average_of_actions(pairing):
         (lambda: ew.LinearBandit(ew.Ball(2)).probabilities, "finitely many"),
         (lambda: ew.LinearBandit(ew.Ball(2)).choice, "finitely many"),
         (lambda: ew.play(ew.LinearBandit(ACTIONS), ACTIONS, ACTIONS[:, 0]), "gradients"),
+        (
+            lambda: ew.LinearBandit(ew.Ball(2)).prior.kl(ew.LinearBandit(ew.Ball(2, 5)).prior),
+            "same actions",
+        ),
         (lambda: ew.Scrible(ACTIONS), "LinearBandit"),
         (lambda: ew.Scrible(ew.L1Ball(2)), "LinearBandit"),
         (lambda: ew.Scrible(ew.Ball(4), rate=0.25), "at most 0.125"),

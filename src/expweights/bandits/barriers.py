@@ -28,14 +28,14 @@ class Barrier(Protocol):
 
 
 @inline
-def _room(square: Lanes) -> Lanes:
-    """Return 1 - ‖x‖² at the minimum x of -ln(1 - ‖x‖²) - ⟨θ, x⟩, given ‖θ‖². x is θ·room/2."""
+def _slack(square: Lanes) -> Lanes:
+    """Return 1 - ‖x‖² at the minimum x of -ln(1 - ‖x‖²) - ⟨θ, x⟩, given ‖θ‖². x is θ·slack/2."""
     return 2.0 / (1.0 + sqrt(1.0 + square))
 
 
 @inline
-def _radial_curvature(room: float) -> float:
-    return (4.0 - 2.0 * room) / (room * room)
+def _radial_curvature(slack: float) -> float:
+    return (4.0 - 2.0 * slack) / (slack * slack)
 
 
 class BallBarrier(NamedTuple):
@@ -43,16 +43,16 @@ class BallBarrier(NamedTuple):
 
     def locate(self, natural: Floats, axis: int, probe: Probe) -> None:
         square = dot(natural, natural)
-        room, length = _room(square), math.sqrt(square)
+        slack, length = _slack(square), math.sqrt(square)
         # The axes are the columns of the reflection that takes the first unit vector to ±θ/‖θ‖.
         lead = natural[0] + math.copysign(length + 1e-100, natural[0])
         normal_square = lead * lead + max(square - natural[0] * natural[0], 0.0)
         factor = -2.0 * (lead if axis == 0 else natural[axis]) / normal_square
-        assign(probe.centre, natural, 0.5 * room)
+        assign(probe.centre, natural, 0.5 * slack)
         assign(probe.step, natural, factor)
         probe.step[0] = factor * lead
         probe.step[axis] += 1.0
-        root = math.sqrt(_radial_curvature(room) if axis == 0 else 2.0 / room)
+        root = math.sqrt(_radial_curvature(slack) if axis == 0 else 2.0 / slack)
         assign(probe.dual, probe.step, root)
         scale(probe.step, 1.0 / root)
 
@@ -62,10 +62,10 @@ class CubeBarrier(NamedTuple):
 
     def locate(self, natural: Floats, axis: int, probe: Probe) -> None:
         for k in lanes(natural.size):
-            probe.centre[k] = 0.5 * _room(natural[k] * natural[k]) * natural[k]
+            probe.centre[k] = 0.5 * _slack(natural[k] * natural[k]) * natural[k]
         fill(probe.step, 0.0)
         fill(probe.dual, 0.0)
-        probe.dual[axis] = math.sqrt(_radial_curvature(_room(natural[axis] * natural[axis])))
+        probe.dual[axis] = math.sqrt(_radial_curvature(_slack(natural[axis] * natural[axis])))
         probe.step[axis] = 1.0 / probe.dual[axis]
 
 
@@ -102,9 +102,9 @@ class LogBarrier(NamedTuple):
         descent = probe.dual
         assign(descent, natural)
         for i in range(len(self.normals)):
-            push = 1.0 / (1.0 - dot(probe.centre, self.normals[i]))
-            self.scratch[i] = push * push
-            add_multiple(descent, -push, self.normals[i])
+            inverse_slack = 1.0 / (1.0 - dot(probe.centre, self.normals[i]))
+            self.scratch[i] = inverse_slack * inverse_slack
+            add_multiple(descent, -inverse_slack, self.normals[i])
         self.root.factor(self.normals, self.scratch)
         assign(probe.step, descent)
         self.root.solve(probe.step)

@@ -19,6 +19,9 @@ from .action_sets import ActionSet, Placement
 _GRID = 2.0**32
 _SLACK = 1e-6  # Of the range: a loss that was scaled to fit may overshoot by rounding.
 
+_Stream = tuple[Floats, Any, Callable[[], int]]
+"""The next action, a buffer for its loss, and the bound call that learns from that loss."""
+
 
 class Strategy(Protocol):
     """A bandit algorithm, on its action set's points and losses in [-1, 1]. It is a kernel."""
@@ -43,7 +46,7 @@ class LossRange(NamedTuple):
 
     @classmethod
     def of(cls, limits: ArrayLike, shifts: bool) -> Self:
-        """Centre the range if the algorithm `shifts`: if a constant loss is one that it models."""
+        """Centre the range if `shifts`, which says that the algorithm models a constant loss."""
         low, high = as_finite(limits, "loss_range", (2,)).tolist()
         if not high - low >= 1.0 / LARGEST_VALUE:
             raise InputError(f"loss_range must be (low, high) with low < high, not {low, high}.")
@@ -84,9 +87,9 @@ class Player(NamedTuple):
 
     def learn_loss(self, loss: float, streamed: bool) -> None:
         loss = self.losses.standardise(loss)
-        level = self.strategy.learn(self.point, loss, self.estimate)
+        intercept = self.strategy.learn(self.point, loss, self.estimate)
         if streamed:
-            self.totals.streamed_excess += loss - level
+            self.totals.streamed_excess += loss - intercept
             add_multiple(self.streamed_estimates, 1.0, self.estimate)
 
 
@@ -95,7 +98,7 @@ def _advance(
 ) -> int:
     """Play a round for each row, then act for the next. Return the first refused row, or -1.
 
-    With one loss in `streamed_loss`, the row is a blank. Otherwise the row is the loss vector,
+    With one loss in `streamed_loss`, the row is all zeros. Otherwise the row is the loss vector,
     and perhaps an intercept.
     """
     for t in range(len(rows) + 1):
@@ -117,6 +120,8 @@ def _advance(
 class BanditLearner(Learner):
     """A learner that draws its action at random and observes only that action's loss."""
 
+    __slots__ = ("_pending", "_stream")  # Slots save a tenth of a streamed round.
+
     takes_gradients = False
 
     def __init__(
@@ -128,30 +133,37 @@ class BanditLearner(Learner):
         )
         self._actions, self._width = actions, actions.dimension + bool(intercept)
         self._pending = False
+        self._stream: _Stream | None = None  # type: ignore[assignment]
         super().__init__(self._player, actions.dimension)  # type: ignore[arg-type]
 
     def predict(self) -> Floats:
         """Return this round's action. It stays the same until `update`."""
-        with self.__lock__:
-            action = self._action.copy()
+        self.__lock__.acquire()  # This and `release` take half as long as `with`.
+        try:
+            action, _, _ = self._stream or self._bind_stream()
             self._pending = True
-        return action
+            return action.copy()
+        finally:
+            self.__lock__.release()
 
     def update(self, feedback: ArrayLike) -> None:
         """Learn from the loss of the action that `predict` gave."""
-        with self.__lock__:
+        self.__lock__.acquire()
+        try:
             if not self._pending:
                 raise InputError(
                     "No action is waiting for its loss; call predict() before update()."
                 )
-            streamed_loss, step = self._stream
-            streamed_loss[0] = (
+            _, loss, step = self._stream or self._bind_stream()
+            loss[0] = (
                 feedback if isinstance(feedback, float) else as_floats(feedback, "The loss", ())
             )
             if step() >= 0:
-                as_finite(streamed_loss[0], "The loss")
-                raise self._out_of_range(f"The loss is {streamed_loss[0]:.8g}")
+                as_finite(loss[0], "The loss")
+                raise self._out_of_range(f"The loss is {loss[0]:.8g}")
             self._pending = False
+        finally:
+            self.__lock__.release()
 
     def as_rows(self, rows: ArrayLike) -> Floats:
         return as_floats(rows, "losses", (None, self._width))
@@ -222,8 +234,8 @@ class BanditLearner(Learner):
         )
 
     def _bind_loss(self, streamed_loss: Floats) -> Callable[[], int]:
-        blanks, no_actions = np.zeros((len(streamed_loss), self.dimension)), np.empty((0, 0))
-        step = bind(_advance, self.game, self._player, blanks, streamed_loss, no_actions)
+        zeros, no_actions = np.zeros((len(streamed_loss), self.dimension)), np.empty((0, 0))
+        step = bind(_advance, self.game, self._player, zeros, streamed_loss, no_actions)
         return rolling_back(step, self.game) if self.may_fail else step
 
     @cached_property
@@ -232,7 +244,14 @@ class BanditLearner(Learner):
             self._bind_loss(np.empty(0))()
         return self.game.action
 
-    @cached_property
-    def _stream(self) -> tuple[Floats, Callable[[], int]]:  # type: ignore[override]
-        streamed_loss = np.zeros(1)
-        return streamed_loss, self._bind_loss(streamed_loss)
+    def _bind_stream(self) -> _Stream:
+        loss = np.zeros(1)
+        self._stream = self._action, loss.data, self._bind_loss(loss)
+        return self._stream
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_pending": self._pending}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._pending, self._stream = vars(self).pop("_pending"), None

@@ -45,7 +45,7 @@ class Random(NamedTuple):
             left -= masses[index]
             if left < 0.0:
                 return index
-        return int(masses.argmax())  # The masses summed to a shade under 1.
+        return int(masses.argmax())  # The masses summed to just under 1, by rounding.
 
     def tilted(self, tilt: float) -> float:
         """Draw from the density proportional to exp(tilt·x) on [-1, 1]."""

@@ -20,10 +20,10 @@ from .draws import Random, Seed
 from .moments import Spiked
 from .posteriors import AxisPosterior, Cube, Listed, Posterior, Sampled, UnitBall
 from .tilted import TiltedUniform
-from .tuning import Balanced, Size, by_hand, planned_rounds
+from .tuning import Balanced, Size, given_schedule, planned_rounds
 from .vertices import exploring_vertices
 
-_CURVATURE = math.e - 2.0  # exp(-x) ≤ 1 - x + (e - 2)·x² for x ≥ -1
+_EXP_REMAINDER = math.e - 2.0  # exp(-x) ≤ 1 - x + (e - 2)·x² for x ≥ -1
 _LEAST_EXPLORATION = 1e-9  # Any less, and S could not be inverted.
 _MOST_EXPLORATION = 0.5  # Any more, and the bound would be trivial.
 
@@ -64,20 +64,20 @@ class JohnStrategy(NamedTuple):
 
     def learn(self, point: Floats, loss: float, estimate: Floats) -> float:
         totals, geometry = self.totals, self.geometry
-        level = self.posterior.moments.solve(point, estimate)
+        intercept = self.posterior.moments.solve(point, estimate)
         scale(estimate, loss)
         rate, gap = self.linear.gap_rate(totals.next_rate), math.inf
         if rate * geometry.leverage <= totals.exploration * (1.0 + 1e-12):  # So η·|⟨w, ĝ⟩| ≤ 1.
-            gap = _CURVATURE * rate * geometry.dimension / (1.0 - totals.exploration)
+            gap = _EXP_REMAINDER * rate * geometry.dimension / (1.0 - totals.exploration)
         self.linear.step(estimate, 1.0, totals.next_rate, gap, 0.0)
         totals.explored += totals.exploration
-        return loss * level
+        return loss * intercept
 
     def bound(self) -> float:
         # γ never rises, so Q_t = (1 - γ)·P_t + γ·μ + (γ_t - γ)·(μ - P_t) for the present γ.
         # The last two terms add at most 2γ_t to a round's regret.
         linear = self.linear.totals
-        learning = self.geometry.size.price(linear.rate, int(linear.rounds)) + linear.gaps
+        learning = self.geometry.size.divergence_term(linear.rate, int(linear.rounds)) + linear.gaps
         return (1.0 - self.totals.exploration) * learning + 2.0 * self.totals.explored
 
 
@@ -93,7 +93,8 @@ class LinearBandit(BanditLearner):
     - `rate`, `exploration`: η and γ by hand. The bound needs γ ≥ η·`leverage` for losses in [-1, 1],
       and either one alone is given a partner that suits it. Otherwise the bound is trivial.
     - `loss_range`: the least and the greatest loss that any action can have.
-    - `intercept`: losses are ⟨w, g⟩ + c. A row of `play` is then g followed by c.
+    - `intercept`: losses are ⟨w, g⟩ + c. A row of `play` is then g followed by c. On a ball or a
+      box, a `loss_range` of one sign implies an intercept.
     - `samples`: on a polytope, the number of random walkers that stand in for the weights.
 
     For losses in [-1, 1] and a horizon T, *expected* regret is at most about 2√(e·d·T·ln N) on N
@@ -132,13 +133,13 @@ class LinearBandit(BanditLearner):
         elif isinstance(action_set, FiniteSet):
             posterior, geometry = _on_finite_set(action_set)
         else:
-            posterior, geometry = _on_stretched_set(action_set, bool(intercept))
+            posterior, geometry = _on_stretched_set(action_set, bool(intercept), loss_range)
         losses = LossRange.of(loss_range, geometry.shifts)
-        cost = _CURVATURE * geometry.dimension + 2.0 * geometry.leverage
+        cost = _EXP_REMAINDER * geometry.dimension + 2.0 * geometry.leverage
         largest = (fixed or _MOST_EXPLORATION) / geometry.leverage
         schedule: Schedule = Balanced(geometry.size, cost, rounds, largest)
         if rate is not None:
-            schedule = by_hand(rate, losses.unit, limit=1e12)
+            schedule = given_schedule(rate, losses.unit, limit=1e12)
         linear = LinearUpdate.at(np.zeros(action_set.rank), lazy=True)
         self._strategy = JohnStrategy(
             linear, posterior, geometry, schedule, fixed, random, JohnTotals()
@@ -176,9 +177,8 @@ class LinearBandit(BanditLearner):
             strategy = self._drawn()
             if not isinstance(strategy.posterior, Sampled):
                 return self._weights_at(strategy.linear.natural)
-            walkers = strategy.posterior.moments.points[
-                : strategy.posterior.walkers, : self._actions.rank
-            ]
+            sampled = strategy.posterior
+            walkers = sampled.moments.points[: sampled.walkers, : self._actions.rank]
             actions = np.array([self._actions.action_at(point) for point in walkers])
             return Discrete(np.full(len(actions), 1 / len(actions)), actions)
 
@@ -262,12 +262,16 @@ def _on_finite_set(actions: FiniteSet) -> tuple[Posterior, Geometry]:
     return Listed.of(actions.points, design.masses), geometry
 
 
-def _on_stretched_set(actions: StretchedSet, intercept: bool) -> tuple[Posterior, Geometry]:
+def _on_stretched_set(
+    actions: StretchedSet, intercept: bool, loss_range: ArrayLike
+) -> tuple[Posterior, Geometry]:
     d, domain = actions.rank, actions.domain
     if isinstance(domain, Simplex):
         return AxisPosterior.of(d, d, False), Geometry(float(d), float(d), _size_of(d), shifts=True)
     # Seen from the centre of a box that is off the origin, even a linear loss has an intercept.
-    intercept = intercept or bool(actions.origin.any())
+    # So has a loss of one sign, since without an intercept opposite actions have opposite losses.
+    low, high = LossRange.of(loss_range, shifts=False)[:2]
+    intercept = intercept or bool(actions.origin.any()) or not low < 0.0 < high
     geometry = Geometry(
         float(d + intercept), float(d + intercept), Size(volume=float(d)), intercept
     )

@@ -17,7 +17,7 @@ from ..core.vectors import add_multiple, assign, dot, fill, sum_of
 from .draws import Random
 from .moments import Cloud, Spiked
 
-_ENDLESS = 1e300
+_UNBOUNDED = 1e300
 _FRACTION_DEPTH = 40
 
 
@@ -150,7 +150,7 @@ class Cube(NamedTuple):
 class UnitBall(NamedTuple):
     """The unit ball, explored at the ends of its axes.
 
-    P is the shadow of a von Mises-Fisher law on the sphere in two more dimensions.
+    P is the marginal of a von Mises-Fisher law on the sphere in two more dimensions.
     """
 
     moments: Spiked
@@ -233,17 +233,17 @@ class Sampled(NamedTuple):
         for k in lanes(d):
             direction[k] = head[k] - tail[k]
 
-        back, ahead = -_ENDLESS, _ENDLESS
+        back, ahead = -_UNBOUNDED, _UNBOUNDED
         for k in lanes(self.normals.shape[1]):
             slack, speed = 1.0, 0.0
             for j in range(d):
                 slack = muladd(-here[j], self.normals[j][k], slack)
                 speed = muladd(direction[j], self.normals[j][k], speed)
             reach = maximum(slack, 0.0) / speed
-            ahead = minimum(where(speed > 0.0, reach, _ENDLESS), ahead)
-            back = maximum(where(speed < 0.0, reach, -_ENDLESS), back)
+            ahead = minimum(where(speed > 0.0, reach, _UNBOUNDED), ahead)
+            back = maximum(where(speed < 0.0, reach, -_UNBOUNDED), back)
         start, end = largest(back), smallest(ahead)
-        if end - start < _ENDLESS:  # Otherwise the two points coincide.
+        if end - start < _UNBOUNDED:  # Otherwise the two points coincide.
             half = 0.5 * (end - start)
             step = start + half * (1.0 + random.tilted(half * dot(natural, direction)))
             add_multiple(here[:d], step, direction)

@@ -19,7 +19,7 @@ from .action_sets import MOST_POLYTOPE_DIMENSIONS, PolytopeSet, as_body
 from .barriers import BallBarrier, Barrier, CubeBarrier, LogBarrier, Probe
 from .base import BanditLearner, LossRange
 from .draws import Random, Seed
-from .tuning import Balanced, Size, by_hand, planned_rounds
+from .tuning import Balanced, Size, given_schedule, planned_rounds
 
 
 class Side(Scalars):
@@ -54,7 +54,7 @@ class ScribleStrategy(NamedTuple):
 
     def bound(self) -> float:
         totals = self.linear.totals
-        return self.size.price(totals.rate, int(totals.rounds)) + totals.gaps
+        return self.size.divergence_term(totals.rate, int(totals.rounds)) + totals.gaps
 
 
 class Scrible(BanditLearner):
@@ -92,7 +92,7 @@ class Scrible(BanditLearner):
                 "Scrible takes a bounded ew.Ball, ew.Box, ew.Simplex or ew.Polytope, not "
                 f"{type(domain).__name__}. ew.LinearBandit also takes arrays and ew.L1Ball."
             )
-        actions = as_body(_inequalities(domain) if isinstance(domain, Simplex) else domain)
+        actions = as_body(_as_polytope(domain) if isinstance(domain, Simplex) else domain)
         d = actions.rank
         barrier: Barrier
         if isinstance(actions, PolytopeSet):
@@ -102,7 +102,7 @@ class Scrible(BanditLearner):
         size = Size(volume=float(nu))
         schedule: Schedule = Balanced(size, 2.0 * d * d, rounds, 0.25 / d)
         if rate is not None:
-            schedule = by_hand(rate, losses.unit, limit=0.5 / d)
+            schedule = given_schedule(rate, losses.unit, limit=0.5 / d)
         linear, probe = LinearUpdate.at(np.zeros(d), lazy=True), Probe(*np.zeros((3, d)))
         strategy = ScribleStrategy(linear, barrier, size, schedule, random, probe, Side())
         super().__init__(strategy, actions, losses, intercept)
@@ -128,8 +128,6 @@ def _locate(strategy: ScribleStrategy, axis: int) -> None:
     strategy.barrier.locate(strategy.linear.natural, axis, strategy.probe)
 
 
-def _inequalities(simplex: Simplex) -> Polytope:
-    d = as_count(simplex.dimension, "The simplex's dimension", most=MOST_POLYTOPE_DIMENSIONS)
-    return Polytope(
-        np.vstack([-np.eye(d), np.ones(d), -np.ones(d)]), np.append(np.zeros(d), [1, -1])
-    )
+def _as_polytope(simplex: Simplex) -> Polytope:
+    as_count(simplex.dimension, "The simplex's dimension", most=MOST_POLYTOPE_DIMENSIONS)
+    return Polytope(*simplex.inequalities())

@@ -1,7 +1,7 @@
 """A bandit's posterior on a body, as users see it."""
 
 from copy import deepcopy
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -31,6 +31,7 @@ class TiltedUniform:
 
     def __init__(self, kernel: Cube | UnitBall, tilt: Floats, actions: ActionSet) -> None:
         self._kernel, self._tilt, self._actions = deepcopy(kernel), tilt.copy(), actions
+        self._placement: Any = actions.placement
         self.natural = actions.loss_vector(tilt)
         self.mean = actions.action_at(self._mean_at(tilt))
 
@@ -44,8 +45,8 @@ class TiltedUniform:
         """Draw `count` actions, a row each. The learner's own draws are not affected."""
         actions = np.empty((as_count(count, "count", least=0), self._actions.dimension))
         kernel, point = deepcopy(self._kernel), np.empty_like(self._tilt)
-        placement = self._actions.placement
-        bind(_draw_actions, kernel, self._tilt, Random.seeded(rng), placement, point, actions)()
+        random = Random.seeded(rng)
+        bind(_draw_actions, kernel, self._tilt, random, self._placement, point, actions)()
         return actions
 
     def kl(self, other: Self) -> float:
@@ -53,7 +54,7 @@ class TiltedUniform:
         if not (
             isinstance(other, TiltedUniform)
             and type(other._kernel) is type(self._kernel)
-            and other._tilt.shape == self._tilt.shape
+            and all(map(np.array_equal, other._placement, self._placement))
         ):
             raise InputError("kl compares posteriors on the same actions, such as learner.prior.")
         from scipy.integrate import quad

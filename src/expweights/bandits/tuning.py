@@ -13,7 +13,7 @@ class Size(NamedTuple):
     choices: float = 0.0  # ln N
     volume: float = 0.0  # A body's dimension, or its barrier's ν.
 
-    def price(self, rate: float, rounds: int) -> float:
+    def divergence_term(self, rate: float, rounds: int) -> float:
         """Return Λ/η plus the 2ε a round that the pull may cost, at the best ε."""
         if self.volume == 0.0:
             return self.choices / rate
@@ -54,7 +54,7 @@ def planned_rounds(horizon: int | None, rate: Rate | None) -> float:
     return 0.0 if horizon is None else float(as_horizon(horizon))
 
 
-def by_hand(rate: Rate, unit: float, limit: float) -> Schedule:
+def given_schedule(rate: Rate, unit: float, limit: float) -> Schedule:
     """Convert a user's rate to one for losses divided by `unit`, where it may reach `limit`."""
     schedule = _Scaled(as_schedule(rate), unit)
     if schedule.at(1.0) > limit:

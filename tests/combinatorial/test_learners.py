@@ -104,6 +104,9 @@ def test_a_sleeping_rate_wakes_with_a_certificate_of_its_own():
     logits, gains, slacks = first.logits[None], np.zeros(1), np.zeros(1)
     squares, regrets = np.zeros((2, size)), np.zeros(len(every))
 
+    def chances(logits):
+        return expit([-logits, logits])
+
     def divergences(logits):
         return every @ np.logaddexp(0, -logits).T + (1 - every) @ np.logaddexp(0, logits).T
 
@@ -116,19 +119,64 @@ def test_a_sleeping_rate_wakes_with_a_certificate_of_its_own():
         squares += np.square([usage * losses, (usage - 1) * losses])
         h1, h0 = h(np.outer(awake, (usage - 1) * losses)), h(np.outer(awake, usage * losses))
         gains += np.log(own * np.exp(h1) + (1 - own) * np.exp(h0)).mean(axis=1)
-        logits = np.array([concepts.project(row).logits for row in logits + h1 - h0])
-        if (largest := awake[-1] ** 2 * squares.max(axis=0).sum()) > size:
-            slacks = np.append(slacks, (size * gains[-1] + slacks[-1]) / 2 + largest / 4)
-            halfway = concepts.project((logits[-1] + first.logits) / 2).logits
-            logits, gains = np.vstack([logits, halfway]), np.append(gains, 0.0)
+        moved, rate = logits + h1 - h0, awake[-1]
+        logits = np.array([concepts.project(row).logits for row in moved])
+        carried = size * gains[-1] + slacks[-1]
+        excess = carried + np.log((chances(logits[-1]) * np.exp(rate**2 * squares)).sum(0)).sum()
+        if excess > size / 4 and rate**2 * squares.max(axis=0).sum() > size:
+            odds = np.sqrt(chances(moved[-1]) * chances(first.logits))
+            odds *= np.exp((rate / 2) ** 2 * squares)
+            slacks = np.append(slacks, carried / 2 + np.log(odds.sum(axis=0)).sum())
+            woken = concepts.project(np.log(odds[1] / odds[0])).logits
+            logits, gains = np.vstack([logits, woken]), np.append(gains, 0.0)
         awake, variances = rates[: len(gains)], (1 - every) @ squares[0] + every @ squares[1]
         progress = divergences(first.logits[None]) - divergences(logits)
         gained = np.outer(regrets, awake) - np.outer(variances, awake**2)
         assert (gained <= progress + size * gains + slacks + 1e-9).all()
         assert masses[: len(gains)] @ np.expm1(gains) <= 1e-12
     prices = divergences(first.logits)[0] + slacks - size * np.log(masses[: len(gains)])
-    assert len(gains) == 4
-    assert learner.bound(every[0]) == pytest.approx(min(awake * variances[0] + prices / awake))
+    assert len(gains) >= 3
+    second_order = min(awake * variances[0] + prices / awake)
+    first_order = (divergences(first.logits)[0] + max(excess, size / 4)) / awake[-1]
+    assert learner.bound(every[0]) == pytest.approx(min(second_order, first_order))
+
+
+@pytest.mark.parametrize("make", [ew.ComponentSquint, ew.ComponentIProd])
+@pytest.mark.parametrize("name", ["subsets", "trees"])
+def test_sleeping_rates_keep_the_guarantee_of_every_rate(make, name):
+    concepts, every = instance(name)
+    free, i = concepts.free, np.arange(1, 31)
+    rates, log_masses = 0.5**i, np.log(1 / (i * (i + 1)) * 31 / 30)
+    prior = np.random.default_rng(0).uniform(0.01, 0.99, concepts.dimension)
+    first, v = concepts.project(logit(prior)).usage[free], every[:, free]
+    divergences = (rel_entr(v, first) + rel_entr(1 - v, 1 - first)).sum(axis=1)
+    prices = divergences[:, None] + len(free) * (1 - 2 * log_masses)
+    for adversary in adversaries(concepts, -1, 600):
+        learner, variances = make(concepts, prior), np.zeros(len(every))
+        for t in range(600):
+            usage = learner.predict()
+            learner.update(losses := adversary(t, usage))
+            variances += np.square((usage - every) * losses)[:, free].sum(axis=1)
+            if t % 40 == 39:
+                k = np.argmin(every @ learner.game.summed_feedback) if t % 80 > 40 else t % len(v)
+                theorem = (rates * variances[k] + prices[k] / rates).min()
+                assert learner.regret(every[k]) <= learner.bound(every[k]) <= theorem
+                assert learner._kernel.awake() <= 1 + np.log(t + 2) / np.log(4)
+
+
+def test_few_rates_wake_on_easy_losses():
+    concepts, rng = ew.Subsets(40, 8), np.random.default_rng(0)
+    learner = ew.ComponentSquint(concepts)
+    ew.play(learner, rng.random((20_000, 40)) < np.repeat([0.05, 0.9], [8, 32]))
+    assert learner._kernel.awake() <= 2
+
+
+def test_a_grid_that_was_built_directly_is_checked():
+    unscaled = ew.RateGrid(np.array([0.5, 0.25]), np.ones(2))
+    run = ew.play(ew.ComponentSquint(ew.Subsets(3, 1), rate_prior=unscaled), [[0, 1, 1]] * 50)
+    assert 0 < run.regret([1, 0, 0]) <= run.bound([1, 0, 0])
+    with pytest.raises(ew.InputError, match="rates"):
+        ew.ComponentSquint(ew.Subsets(3, 1), rate_prior=ew.RateGrid(np.ones(1), np.zeros(1)))
 
 
 def adversaries(concepts, low, rounds):

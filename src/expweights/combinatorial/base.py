@@ -52,7 +52,7 @@ class _OnFree(NamedTuple):
 
 @inline
 def pull_towards(values: Floats, first: Floats, kept: float) -> None:
-    """Keep only a fraction of the way that some logits have come from their first values."""
+    """Replace the values by first + kept·(values - first)."""
     scale(values, kept)
     add_multiple(values, 1.0 - kept, first)
 
@@ -93,7 +93,7 @@ class ComponentLearner(Learner):
 
     def sample(self, rng: np.random.Generator | int | None = None) -> Floats:
         """Draw a concept, as a 0/1 vector whose mean is `predict()`. `rng` may also be a seed."""
-        return self.concepts.draw(self._action, as_generator(rng, "rng"))
+        return self.concepts.draw(self.predict(), as_generator(rng, "rng"))
 
     def choose(self, rng: np.random.Generator | int | None = None) -> Any:
         """Like `sample`, in your own terms: a route's nodes, a set of edges or items, an order."""
@@ -101,26 +101,25 @@ class ComponentLearner(Learner):
 
     def decompose(self) -> Decomposition:
         """Write `predict()` as a mixture of a few concepts."""
-        return self.concepts.decompose(self._action)
+        return self.concepts.decompose(self.predict())
 
     def usage(self) -> dict[Hashable, float]:
         """Return `predict()` by the components' names."""
-        return dict(zip(self.concepts.components, self._action.tolist(), strict=True))
+        return dict(zip(self.concepts.components, self.predict().tolist(), strict=True))
 
     def best(self) -> Floats:
         """Return the concept with the least loss so far."""
         return self.concepts.best(self.game.summed_feedback)
 
     def best_point(self) -> Floats:
-        """Return `best()`, under the name that a run of any family answers to."""
+        """Return `best()`. This is the name that `Run.best_point` calls."""
         return self.best()
 
     def update(self, feedback: ByComponent) -> None:
         """Learn from the components' losses, in order or by name."""
         super().update(self.concepts.as_vector(feedback, self.feedback_name))
 
-    def advance(self, rows: ArrayLike, keep_actions: bool) -> Floats | None:
-        return super().advance(self.concepts.as_rows(rows, self.feedback_name), keep_actions)
+    advance = Learner.advance  # It reads names through `as_rows`, so it is in step with `update`.
 
     def as_comparator(self, comparator: ByComponent) -> Floats:
         return self.concepts.as_usage(comparator, "the comparator")
@@ -155,5 +154,5 @@ def hull_and_start(
         for k in free[~((usage[free] > 0.0) & (usage[free] < 1.0))][:1]:
             raise InputError(f"prior[{k}] is {usage[k]:g}; it must lie strictly between 0 and 1.")
         logits[free] = np.log(usage[free] / (1.0 - usage[free]) if binary else usage[free])
-    hull = concepts.hull(binary) if len(free) else SumHull(0, binary)  # That one is never called.
+    hull = concepts.hull(binary) if len(free) else SumHull(0, binary)  # Unused if none is free.
     return hull, concepts.project(logits, binary).logits[free]

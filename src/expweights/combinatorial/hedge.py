@@ -90,7 +90,11 @@ class _Tempered(NamedTuple):
             pull_towards(linear.natural, linear.start, kept)
 
     def _follows_mirror(self) -> bool:
-        """In format version 1 a tuned learner did too. Its certificate needs it to go on so."""
+        """Tell whether the update is `Mirror`'s own.
+
+        That holds at a given rate, and for a tuned learner saved in format version 1, whose
+        certificate rests on that update. Only `Mirror.learn` sets `first_cumulant`.
+        """
         return not self.tunes_itself or self.mirror.totals.first_cumulant != 0.0
 
     def _learn_tuned(self, usage: Floats, losses: Floats) -> None:

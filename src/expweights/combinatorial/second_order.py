@@ -8,9 +8,15 @@ With Y a rate's gain and u its usage, every comparator v satisfies
 
     η·R - η²·V ≤ Δ₂(v‖u₁) - Δ₂(v‖u) + K·Y + slack,    and Y ≤ -ln γ(η).
 
-Half of that inequality is the one for the rate η/2, with logits halfway back to the first, Y = 0, and
-the slack (K·Y + slack)/2 + η²V/4, because Δ₂ is convex in the logits. So on a halving grid a rate can
-sleep, at no cost in time, until V is large enough to need it, and then wake from the rate above.
+On a halving grid the lower rates *sleep*, at no cost in time. Let V_k(0) and V_k(1) be component k's
+parts of V, and G = Σ_k ln((1 - u_k)·exp(η²V_k(0)) + u_k·exp(η²V_k(1))). Then η²V - Δ₂(v‖u) ≤ G, so
+
+    η·R ≤ Δ₂(v‖u₁) + B,    for the *excess* B = K·Y + slack + G.
+
+While the lowest awake rate has B ≤ K/4, or η²V ≤ K for every v, no lower rate has a smaller
+certificate. Once both fail, η/2 wakes. With z for η's logits, half of η's inequality is the one for
+η/2 with Y = 0, the logits (z + z₁)/2 + η²(V_k(1) - V_k(0))/4, and a slack of at most
+(K·Y + slack)/2 + G/4.
 
 Koolen and van Erven, "Second-order Quantile Methods for Experts and Combinatorial Games".
 """
@@ -25,7 +31,7 @@ from ..core.jit import inline
 from ..core.jit.lanes import Lanes, lanes, maximum, muladd, total
 from ..core.kernels import Scalars
 from ..core.learner import Kernel
-from ..core.numerics import exp, log
+from ..core.numerics import exp, log, log1p
 from ..core.softmax import ABSENT
 from ..core.vectors import add_multiple, assign, magnitude, scale
 from ..core.weights.mixture import (
@@ -38,6 +44,9 @@ from ..core.weights.mixture import (
 from .base import LEAST_UNIT, ComponentLearner, hull_and_start, pull_towards
 from .classes.base import ByComponent, Concepts
 from .hulls.entropy import Hull, usage_and_slope
+
+_MOST_EXCESS = 0.25
+"""The B/K at which a rate wakes. Any value up to 1 keeps the guarantee; lower ones learn sooner."""
 
 
 class _Work(NamedTuple):
@@ -68,22 +77,26 @@ class _UsageMixture(NamedTuple):
         return count
 
     def act(self, usage: Floats) -> None:
-        awake = self.awake()
-        mix_actions(self, self.log_weights[:awake], self.scratch.weights[:awake], usage)
+        while True:
+            awake = self.awake()
+            has_sleeper = awake < self.rates.size
+            if has_sleeper:  # A projection may raise B by any amount, so wake from before it.
+                assign(self.logits[awake], self.logits[awake - 1])
+            mix_actions(self, self.log_weights[:awake], self.scratch.weights[:awake], usage)
+            if not (has_sleeper and self.needs_lower_rate(awake - 1)):
+                return
+            self.wake(awake)
 
     def add_action(self, i: int, weight: float, usage: Floats) -> None:
         self.slacks[i] += self.hull.project(self.logits[i], self.scratch.usage)
         add_multiple(usage, weight, self.scratch.usage)
 
     def learn(self, usage: Floats, losses: Floats) -> None:
-        awake = self.awake()
-        variance: Lanes = 0.0  # The largest V of any comparator.
         for k in lanes(usage.size):
             without, using = _regrets(usage[k], losses[k])
             self.squares[0][k] += without * without
             self.squares[1][k] += using * using
-            variance += maximum(self.squares[0][k], self.squares[1][k])
-        for i in range(awake):
+        for i in range(self.awake()):
             rate, logits = self.rates[i], self.logits[i]
             gain: Lanes = 0.0
             for k in lanes(usage.size):
@@ -94,17 +107,48 @@ class _UsageMixture(NamedTuple):
                 gain += mix - if_left_out  # Both are 0 where there is no loss, as past the end.
                 logits[k] += edge
             self.log_weights[i] += total(gain) / usage.size
-        # Up to η²V = K, no lower rate has a smaller certificate.
-        if awake < self.rates.size and self.rates[awake - 1] ** 2 * total(variance) > usage.size:
-            self.wake(awake, total(variance))
 
-    def wake(self, i: int, variance: float) -> None:
-        first = self.first
-        gain = first.logits.size * (self.log_weights[i - 1] - first.log_weights[i - 1])
-        self.slacks[i] = 0.5 * (gain + self.slacks[i - 1]) + self.rates[i] ** 2 * variance
-        self.log_weights[i] = first.log_weights[i]
-        assign(self.logits[i], self.logits[i - 1])
-        pull_towards(self.logits[i], first.logits, 0.5)
+    def needs_lower_rate(self, i: int) -> bool:
+        size = self.first.logits.size
+        variance: Lanes = 0.0  # The largest V of any comparator.
+        for k in lanes(size):
+            variance += maximum(self.squares[0][k], self.squares[1][k])
+        if self.rates[i] ** 2 * total(variance) <= size:
+            return False
+        return self.excess(i) > _MOST_EXCESS * size
+
+    def gain_and_slack(self, i: int) -> float:
+        """Return K·Y + slack for rate i."""
+        gain = self.log_weights[i] - self.first.log_weights[i]
+        return float(self.first.logits.size * gain + self.slacks[i])
+
+    def excess(self, i: int) -> float:
+        """Return the excess B of rate i."""
+        logits, square = self.logits[i], self.rates[i] ** 2
+        summed: Lanes = 0.0
+        for k in lanes(logits.size):
+            without, using = square * self.squares[0][k], square * self.squares[1][k]
+            summed += without + _softplus(logits[k] + using - without) - _softplus(logits[k])
+        return self.gain_and_slack(i) + total(summed)
+
+    def wake(self, i: int) -> None:
+        """Start rate i, whose row of logits holds those of the rate above."""
+        logits, first, square = self.logits[i], self.first.logits, self.rates[i] ** 2
+        summed: Lanes = 0.0
+        for k in lanes(logits.size):
+            without, using = square * self.squares[0][k], square * self.squares[1][k]
+            woken = 0.5 * (logits[k] + first[k]) + using - without
+            mean_softplus = 0.5 * (_softplus(logits[k]) + _softplus(first[k]))
+            summed += without + _softplus(woken) - mean_softplus
+            logits[k] = woken
+        self.slacks[i] = 0.5 * self.gain_and_slack(i - 1) + total(summed)
+        self.log_weights[i] = self.first.log_weights[i]
+
+
+@inline
+def _softplus(logit: Lanes) -> Lanes:
+    """Return ln(1 + exp(logit))."""
+    return maximum(logit, 0.0) + log1p(exp(-abs(logit)))
 
 
 @inline
@@ -167,11 +211,14 @@ class _SecondOrder(ComponentLearner):
                 f'rate_prior must be "grid" or an ew.RateGrid, not {rate_prior!r}: '
                 "every rate needs a projection of its own."
             )
-        self._grid = grid = rate_prior if isinstance(rate_prior, RateGrid) else RateGrid.halving()
+        grid, awake = RateGrid.halving(), 1
+        if isinstance(rate_prior, RateGrid):  # Its plain constructor checks nothing.
+            grid = RateGrid.of(rate_prior.rates, np.exp(rate_prior.log_masses))
+            awake = len(grid.rates)
+        self._grid = grid
         hull, start = hull_and_start(concepts, prior, binary=True)
         count, size = len(grid.rates), len(start)
         first = _First(start, grid.log_masses + np.log(grid.rates))
-        awake = count if grid is rate_prior else 1
         self._kernel = _UsageMixture(
             hull,
             self.surrogate,
@@ -192,11 +239,15 @@ class _SecondOrder(ComponentLearner):
     def _certify(self, usage: Floats) -> float:
         kernel, chances = self._kernel, np.array([1.0 - usage, usage])
         held = chances > 0.0
-        surprises = np.logaddexp(0.0, [kernel.first.logits, -kernel.first.logits])
-        divergence = max(chances[held] @ (np.log(chances[held]) + surprises[held]), 0.0)
+        log_losses = np.logaddexp(0.0, [kernel.first.logits, -kernel.first.logits])
+        divergence = max(chances[held] @ (np.log(chances[held]) + log_losses[held]), 0.0)
         prices = divergence + kernel.slacks - len(usage) * self._grid.log_masses
         bounds = kernel.rates * np.vdot(chances, kernel.squares) + prices / kernel.rates
-        bound = float(bounds[: kernel.awake()].min())
+        awake = kernel.awake()
+        bound = float(bounds[:awake].min())
+        if awake < len(bounds):
+            excess = max(kernel.excess(awake - 1), _MOST_EXCESS * len(usage))
+            bound = min(bound, float((divergence + excess) / kernel.rates[awake - 1]))
         if self._rescaled is None:
             return bound
         # Clipping hides at most the unit's growth times ‖u - v‖₁, and those growths add up to B.
@@ -218,9 +269,9 @@ class ComponentSquint(_SecondOrder):
 
     That is of order √(V·K·ln ln T), and V stops growing once the learner settles on v. The first
     usage u₁ is the projection of `prior`, by default of ½ everywhere. A round costs one projection for
-    each rate that is awake. By default a rate sleeps until V is large enough to need it, so round t
-    has at most 1 + log₄ t, and waking adds at most K·(1 - ln γ(η)) to that rate's Δ₂. An
-    `ew.RateGrid` for `rate_prior` runs all its rates throughout, as published.
+    each rate that is awake. By default a rate sleeps until both V and the regret are large enough to
+    need it, so round t has at most 1 + log₄ t, and waking adds at most K·(1 - ln γ(η)) to that rate's
+    Δ₂. An `ew.RateGrid` for `rate_prior` runs all its rates throughout, as published.
 
     >>> import expweights as ew
     >>> learner = ComponentSquint(ew.Subsets(["ash", "elm", "oak"], 2))

@@ -13,7 +13,7 @@ import numpy as np
 from ...core.arrays import Floats, Ints
 from ...core.jit import outline
 
-_DUST = 1e-15
+_NEGLIGIBLE = 1e-15
 END = -1
 
 
@@ -64,11 +64,11 @@ class Clusters(NamedTuple):
         return node
 
     def _admit(self, ends: Ints, newcomer: int) -> int:
-        """Unload a node, and return how many clusters it had to swallow."""
+        """Unload a node, and return how many clusters were merged into it."""
         load, arc = 0.0, self.first_arcs[newcomer]
         while arc != END:
             load, arc = load + self.shares[arc], self.next_arcs[arc]
-        while load > _DUST:
+        while load > _NEGLIGIBLE:
             reached, has_room = self._search(ends, newcomer, load)
             if has_room:
                 load = self._unload(reached, load)
@@ -91,13 +91,13 @@ class Clusters(NamedTuple):
             node = self.queue[position]
             position, arc = position + 1, self.first_arcs[node]
             while arc != END:
-                if self.shares[arc] > _DUST:
+                if self.shares[arc] > _NEGLIGIBLE:
                     other = self.leader(ends[arc ^ 1])
                     if self.entries[other] == END:
                         self.entries[other], self.parents[other] = arc, node
                         self.queue[reached], self.amounts[other] = other, self.spare[other]
                         reached += 1
-                        if self.spare[other] > _DUST:
+                        if self.spare[other] > _NEGLIGIBLE:
                             room += min(self.spare[other], self.shares[arc])
                 arc = self.next_arcs[arc]
         return reached, room > 0.0

@@ -59,7 +59,7 @@ class FlowHull(NamedTuple):
         potentials = self.scratch.potentials
         fill(potentials, 0.0)
         if not self._balance(logits, usage, 25):
-            # From afar, Newton's method crawls. Shrink the problem until it is easy, then double
+            # From afar, Newton's method is slow. Shrink the problem until it is easy, then double
             # it back: each solution starts the next, and scaling by 2 is exact.
             doublings = max(int(math.log2(1.0 + magnitude(logits))), 1)
             factor = 0.5**doublings

@@ -83,18 +83,14 @@ class Laplacian(NamedTuple):
     def _receive(self, batch: int) -> float:
         """Add a batch's weights to the column in hand, and return its leak."""
         entries, leaks, inverse_pivots, column, shares, sums = self.scratch
-        first, stop, count, leak = (
-            self.batches[batch, 0],
-            self.batches[batch, 1],
-            self.batches[batch, 2],
-            0.0,
-        )
+        first, stop, count = self.batches[batch, 0], self.batches[batch, 1], self.batches[batch, 2]
         if stop == first + 1:  # Most batches are one node, with too few entries for vectors.
             link = self.starts[stop] - count - 1
             share = entries[np.uint32(link)] * inverse_pivots[first]
             for entry in range(np.uint32(link + 1), self.starts[stop]):
                 column[self.others[entry]] += share * entries[entry]
             return float(share * leaks[first])
+        leak = 0.0
         for node in range(first, stop):
             shares[node] = entries[self.starts[node + 1] - count - 1] * inverse_pivots[node]
             leak += shares[node] * leaks[node]

@@ -49,9 +49,24 @@ def project_sum(
 
 
 @inline
+def _shift_ceiling(logits: Floats, size: int) -> float:
+    """Return a level above the capped shift, by bisection, which needs no exponentials.
+
+    If fewer than `size` logits lie above some level, the shift is at most that level plus ln K.
+    """
+    low, high = _neighbours(logits, -FAR)[1], _neighbours(logits, FAR)[0]
+    while high - low > 4.0 + 1e-15 * abs(high):
+        middle, count = 0.5 * (low + high), 0.0
+        for k in lanes(logits.size):
+            count += where(inside(k) & (logits[k] > middle), 1.0, 0.0)
+        low, high = (low, middle) if total(count) < size else (middle, high)
+    return high + math.log(logits.size)
+
+
+@inline
 def _capped_shift(logits: Floats, size: int) -> float:
     """Solve Σ min(1, exp(θ - λ)) = size. Each pass caps those above 1 and rescales the rest."""
-    shift, last_capped = FAR, -1.0
+    shift, last_capped = _shift_ceiling(logits, size), -1.0
     while True:
         top, count = -FAR, 0.0
         for k in lanes(logits.size):

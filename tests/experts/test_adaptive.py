@@ -1,9 +1,10 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import expweights as ew
 from expweights.experts.restarts import birth_mass, lives, slot_of
-from tests.suite import Case, LearnerSuite, climb
+from tests.suite import Case, LearnerSuite, climb, interpreted
 
 BALL = ew.Ball(2)
 
@@ -206,3 +207,22 @@ def test_without_history_only_the_whole_run_has_a_certificate():
 def test_bad_input_is_refused_by_name(call, message):
     with pytest.raises(ew.InputError, match=message):
         call()
+
+
+def test_a_combinatorial_learner_still_reads_losses_by_name():
+    concepts, losses = ew.Subsets(["a", "b", "c"], 1), np.random.default_rng(0).random((6, 3))
+    frame = pd.DataFrame(losses, columns=["a", "b", "c"])[["c", "a", "b"]]
+    with interpreted():
+        plain, named, streamed = (
+            ew.Adaptive(lambda: ew.ComponentHedge(concepts)) for _ in range(3)
+        )
+        expected, run = ew.play(plain, losses), ew.play(named, frame)
+        for _, row in frame.iterrows():
+            streamed.update(row)
+        np.testing.assert_array_equal(run.actions, expected.actions)
+        np.testing.assert_array_equal(streamed.predict(), plain.predict())
+        by_name = pd.Series({"c": 1, "a": 0, "b": 0})
+        assert run.regret(by_name) == expected.regret([0, 0, 1])
+        assert run.bound(by_name) == expected.bound([0, 0, 1])
+        with pytest.raises(ew.InputError, match="comparator"):
+            run.regret(pd.DataFrame([by_name] * 6))

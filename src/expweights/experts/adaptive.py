@@ -22,6 +22,7 @@ from .restarts import CompiledCopies, PythonCopies, Restarts, birth_mass, lives
 
 _INHERITED = (
     "comparator_set",
+    "concepts",
     "domain",
     "feedback_name",
     "feedback_range",
@@ -70,6 +71,8 @@ class Adaptive(Learner):
     """
 
     takes_sequences = True
+    concepts: Any = None
+    """The class of a combinatorial learner, which reads losses and comparators given by name."""
 
     def __init__(self, make: Callable[[], Any], history: bool = True) -> None:
         self._new = new = _new_learner(make)
@@ -93,35 +96,40 @@ class Adaptive(Learner):
             alive = restarts.alive()
             return Discrete(restarts.weights[1 : alive + 1], restarts.actions[:alive].copy())
 
+    def as_rows(self, rows: ArrayLike) -> Floats:
+        return super().as_rows(rows) if self.concepts is None else self._new.as_rows(rows)
+
     def update(self, feedback: ArrayLike) -> None:
+        if self.concepts is not None:
+            feedback = self.concepts.as_vector(feedback, self.feedback_name)
         with self.__lock__:
-            action, room = self.predict(), self._room(1)
+            action, records = self.predict(), self._next_rows(1)
             super().update(feedback)
-            if room is not None:
-                room[0, :-1] = row = self._stream[0]
-                room[0, -1] = action.dot(row)
+            if records is not None:
+                records[0, :-1] = row = self._stream[0]
+                records[0, -1] = action.dot(row)
                 self._recorded += 1
 
     def advance(self, rows: ArrayLike, keep_actions: bool) -> Floats | None:
         table = self.as_rows(rows)
         with self.lock:
-            room = self._room(len(table))
-            actions = super().advance(table, keep_actions or room is not None)
-            if room is not None and actions is not None:
-                room[:, :-1], room[:, -1] = table, np.vecdot(actions, table)
+            records = self._next_rows(len(table))
+            actions = super().advance(table, keep_actions or records is not None)
+            if records is not None and actions is not None:
+                records[:, :-1], records[:, -1] = table, np.vecdot(actions, table)
                 self._recorded += len(table)
         return actions if keep_actions else None
 
     def follow(self, source: FeedbackSource, actions: Floats) -> None:
         with self.lock:
-            room = self._room(source.rounds())
-            super().follow(source if room is None else _Recording(source, room), actions)
-            self._recorded += 0 if room is None else len(room)
+            records = self._next_rows(source.rounds())
+            super().follow(source if records is None else _Recording(source, records), actions)
+            self._recorded += 0 if records is None else len(records)
 
     def changes_only_its_game(self) -> bool:
         return False
 
-    def _room(self, more: int) -> Floats | None:
+    def _next_rows(self, more: int) -> Floats | None:
         """Return the rows of the history that the next rounds are to fill."""
         if self._history is None:
             return None
@@ -146,6 +154,8 @@ class Adaptive(Learner):
     def _as_points(self, comparator: ArrayLike, rounds: int) -> Floats:
         """Return one checked point, or one for each of so many rounds."""
         check = self._new.as_comparator if isinstance(self._new, Learner) else super().as_comparator
+        if self.concepts is not None and any(hasattr(comparator, x) for x in ("keys", "columns")):
+            return check(comparator)  # It is by name. A sequence must be a plain array.
         points = as_numbers(comparator, "the comparator")
         if points.ndim < 2:
             return check(points)
@@ -225,12 +235,12 @@ class Adaptive(Learner):
         switches, least = _switches(points), math.inf
         if len(switches) <= _MOST_BLOCKS + 1:
             least = self._blocks_bound(points, start, switches)
-        length, setbacks, last = 1 << (start + len(points)).bit_length(), 0, math.inf
-        while setbacks < 2 and length >= max(len(points) / min(len(switches), _MOST_BLOCKS), 1):
+        length, rises, last = 1 << (start + len(points)).bit_length(), 0, math.inf
+        while rises < 2 and length >= max(len(points) / min(len(switches), _MOST_BLOCKS), 1):
             # Blocks that start at multiples of their length are each one copy's first rounds.
             cuts = np.unique([0, *range(-start % length, len(points), length), len(points)])
             bound = self._blocks_bound(points, start, cuts)
-            setbacks = setbacks + 1 if bound > last else 0
+            rises = rises + 1 if bound > last else 0
             length, last, least = length // 2, bound, min(bound, least)
         return least
 

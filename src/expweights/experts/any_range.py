@@ -40,7 +40,7 @@ class AnyRange(ExpertLearner):
         return super().__new__(cls)
 
     def __init__(self, learner: Any) -> None:
-        if isinstance(learner, type) or not hasattr(learner, "predict"):
+        if isinstance(learner, type) or not all(hasattr(learner, x) for x in ("predict", "update")):
             raise InputError(f"AnyRange takes an expert learner, as ew.Squint(5), not {learner!r}.")
         learner = deepcopy(learner)
         if isinstance(learner, Learner) and not _weighs_experts(learner):
@@ -54,9 +54,8 @@ class AnyRange(ExpertLearner):
             super().__init__(Clipped.of(learner.weigher), learner.prior)
         else:
             k = np.size(learner.predict())
-            super().__init__(
-                Clipped.of(PythonLearnerPool(_SameLearner(learner)).weigher(k)), as_prior(k, None)
-            )
+            weigher = PythonLearnerPool(_SameLearner(learner)).weigher(k)
+            super().__init__(Clipped.of(weigher), as_prior(k, None))
 
 
 def _weighs_experts(learner: Learner) -> bool:

@@ -74,8 +74,8 @@ def _improper_integral(regret: Lanes, variance: Lanes, inverse: Lanes, shift: fl
     at_zero = erfcx(abs(a)) * (exp(-shift) if shift else 1.0)
     at_half = erfcx(abs(b)) * exp(0.5 * regret - 0.25 * variance - shift)
     ends = where(a >= 0.0, at_zero, -at_zero) - where(b >= 0.0, at_half, -at_half)
-    summit = where((a < 0.0) & (b >= 0.0), 2.0 * exp(a * a - shift), 0.0)
-    integral = math.sqrt(math.pi) * inverse * (ends + summit)
+    at_peak = where((a < 0.0) & (b >= 0.0), 2.0 * exp(a * a - shift), 0.0)
+    integral = math.sqrt(math.pi) * inverse * (ends + at_peak)
 
     # Near the origin the two ends cancel, and the Taylor series of the integrand is short.
     size, near = abs(regret) + variance, 0.5
@@ -104,7 +104,7 @@ class Improper(NamedTuple):
     """The density 1/η. It has no finite mass, yet pays only ln ln T for the choice of rate."""
 
     def integrate(self, regrets: Floats, variances: Floats, out: Floats, shift: float) -> None:
-        # Over many experts the slow root and division go first, or all else queues behind them.
+        # With many experts, a separate pass keeps the slow root and division from stalling the rest.
         is_long = out.size > 32
         for k in lanes(out.size if is_long else 0):
             out[k] = _inverse_width(variances[k])
@@ -281,7 +281,6 @@ def second_order_bound(
     lesser value at a cell's two ends gives a lower estimate of the integral, and a safe bound.
     """
     low, high, log_masses = prior.cells(rounds)
-
     at_low, at_high = (log_masses - divergence - rate * rate * variance for rate in (low, high))
 
     def excess(regret: float) -> float:

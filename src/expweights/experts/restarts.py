@@ -114,7 +114,7 @@ class CompiledCopies(NamedTuple):
         return learner
 
 
-class _Learners:
+class _PythonSlots:
     """Copies that run in Python. From the feedback and `advance`'s numbers, it gives the actions."""
 
     def __init__(self, new: Any) -> None:
@@ -124,8 +124,8 @@ class _Learners:
         feedback, (rounds, newborn, spared) = given[:-3], map(int, given[-3:])
         if rounds != self.rounds + 1:
             raise InputError(
-                "The copies in this Adaptive are out of step with it, since one of them failed or a "
-                "state file left them out. Start a new one, and use pickle to save it."
+                "One of this Adaptive's copies failed in an earlier round, so they are out of step. "
+                "Start a new one."
             )
         self.rounds = -1
         if spared:
@@ -146,7 +146,7 @@ class PythonCopies(NamedTuple):
 
     @classmethod
     def of(cls, learner: Any, d: int) -> Self:
-        return cls(VectorCallback.of(_Learners(learner), "The actions", d + 3, SLOTS * d))
+        return cls(VectorCallback.of(_PythonSlots(learner), "The actions", d + 3, SLOTS * d))
 
     def advance(
         self, feedback: Floats, rounds: int, newborn: int, spared: bool, actions: Floats

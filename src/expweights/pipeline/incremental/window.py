@@ -26,7 +26,7 @@ A pool waits as long for a silent series, if that keeps the log within `MOST_ISS
 """
 
 FREE_CELLS, MOST_CELLS_PER_VALUE = 100_000_000, 200
-"""Beyond the first number of cells, of which a run needs 90 bytes each, the log must not be sparse."""
+"""Beyond the first number of cells, at about 70 bytes each in a run, the log must not be sparse."""
 
 CONTEXT = RECENT_GAPS + 4
 """So many of a series' times stay behind the checkpoint, besides the delay, to show its period."""

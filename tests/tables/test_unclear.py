@@ -54,6 +54,9 @@ def test_the_start_of_a_period_is_an_issue_if_forecasts_are_renewed_then():
     table = walk().with_columns(x=TIME.dt.month_start())
     renewed = table.with_columns(pl.col("a", "b").first().over("x") + ROW / 100)
     assert "'x': it precedes" in refusal(renewed.sample(fraction=1, shuffle=True, seed=0))
+    long = renewed.unpivot(["a", "b"], index=["time", "y", "x"], variable_name="model")
+    assert "'x': it precedes" in refusal(long)
+    assert "'x': it precedes" in refusal(renewed.drop("y"), truth=table.select("time", "y"))
     assert is_ignored(walk().with_columns(budget=renewed["a"]), month=table["x"])
 
 

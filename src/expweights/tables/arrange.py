@@ -119,7 +119,7 @@ def arrange(
         latest[awaited] = np.nan
     if layout.timing != "round":
         refuse_non_forecasts(layout, forecast_table, keys, latest)
-    timing = find_timing(table, keys, layout, truth.released() if truth else None)
+    timing = find_timing(forecast_table, keys, layout, latest, truth.released() if truth else None)
     grouping = Grouping.of(table, keys, layout)
     refuse_overwriting(layout, forecast_table, timing.issued)
     notes = [f"Taken as yet to come: {counted(len(awaited), 'outcome')} of 0."] * bool(len(awaited))

@@ -10,11 +10,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..core.arrays import Ints
+from ..core.arrays import Floats, Ints
 from .clocks import on_previous_day
 from .codes import TimeIndex
 from .keys import Keys, read_times_like
-from .layout import Layout
+from .layout import ForecastTable, Layout
 from .periods import LAST, UNSEEN, Periods
 from .read.times import DAY, Times
 from .table import Table, counted, normalised
@@ -33,12 +33,19 @@ class Timing:
     release_lag: int = 0
 
 
-def find_timing(table: Table, keys: Keys, layout: Layout, released: Ints | None) -> Timing:
+def find_timing(
+    forecast_table: ForecastTable,
+    keys: Keys,
+    layout: Layout,
+    outcomes: Floats,
+    released: Ints | None,
+) -> Timing:
     """Find each row's issue time and the time at which its outcome became known.
 
-    `released` is when each outcome was first published, if the truth has versions.
+    `released` is when each outcome was first published, if the truth has versions. The forecasts and
+    the `outcomes` serve only to refuse a table whose timing is unclear.
     """
-    options, roles, time = layout.options, layout.roles, keys.time
+    table, options, roles, time = forecast_table.table, layout.options, layout.roles, keys.time
     if layout.pooled and time.scale == "rows":
         raise table.refusal("--pool needs a time, to know what came first. Name it in --time.")
     _refuse_unusable_clock(table, time, layout)
@@ -46,7 +53,7 @@ def find_timing(table: Table, keys: Keys, layout: Layout, released: Ints | None)
     if options.known_at is not None:
         day = _first_day(time, periods)
         periods = periods.ending(on_previous_day(time, series, day, options.known_at, late=True))
-    issued, rule = _issued(table, keys, layout, series, periods)
+    issued, rule = _issued(forecast_table, keys, layout, outcomes, series, periods)
     known, release_lag = periods.last[periods.entry], 0
     if options.delay:
         rule += f", less the latest {options.delay:,}"
@@ -124,13 +131,18 @@ def _first_day(time: Times, periods: Periods) -> Ints:
 
 
 def _issued(
-    table: Table, keys: Keys, layout: Layout, series: Ints, periods: Periods
+    forecast_table: ForecastTable,
+    keys: Keys,
+    layout: Layout,
+    outcomes: Floats,
+    series: Ints,
+    periods: Periods,
 ) -> tuple[Ints, str]:
     """Each row's moment of issue, and what it may learn from, in words."""
     options, column, time = layout.options, layout.roles.issued, keys.time
     if options.issued_at is not None:
         if column is not None:
-            raise table.refusal(
+            raise forecast_table.table.refusal(
                 f"--issued-at and the column {column!r} both say when forecasts were "
                 "issued. Drop the option, or name the column in --exclude."
             )
@@ -152,7 +164,7 @@ def _issued(
     issued = periods.first[periods.entry] - 1
     if layout.timing == "match day" and time.are_dates:
         return issued, "earlier match days"
-    refuse_unclear(table, keys, layout, periods)
+    refuse_unclear(forecast_table, keys, layout, outcomes, periods)
     return issued, "the rows above it" if time.scale == "rows" else "outcomes at earlier times"
 
 

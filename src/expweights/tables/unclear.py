@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import polars as pl
 
-from ..core.arrays import Ints
+from ..core.arrays import Floats, Ints
 from ..core.errors import InputError
 from .codes import Factor, TimeIndex, joint_key, repeats
 from .keys import Keys
-from .layout import Layout
+from .layout import ForecastTable, Layout
 from .periods import Periods
 from .read.numbers import all_whole, filled, holds_numbers, is_text
 from .read.times import DAY, HOUR, Times, are_dates, holds_dates, read_times
@@ -50,6 +52,8 @@ DAYS_IN_NUMBERS = (
 )
 # A column is judged by about this many rows, of which this share must agree: a few may be typos.
 SAMPLE, NEARLY_ALL = 5000, 0.95
+# The jumps of so many forecasters are looked at.
+MOST_FORECASTERS = 20
 # Forecasts in a table do not start both so many days and so many steps after their issue.
 LONGEST_WAIT_DAYS, LONGEST_WAIT_STEPS = 3 * 365, 36
 ONE_STEP = "or --delay 0 if each outcome really was known before the next row was forecast."
@@ -59,18 +63,23 @@ def has_nixtla_keys(roles: Roles) -> bool:
     return normalised(roles.time or "") == "ds" and "unique_id" in map(normalised, roles.series)
 
 
-def refuse_unclear(table: Table, keys: Keys, layout: Layout, periods: Periods) -> None:
+def refuse_unclear(
+    forecast_table: ForecastTable, keys: Keys, layout: Layout, outcomes: Floats, periods: Periods
+) -> None:
     """Check a table that states no moment of issue."""
-    roles, is_timed = layout.roles, layout.options.timed
+    table, roles, is_timed = forecast_table.table, layout.roles, layout.options.timed
     if not is_timed and has_nixtla_keys(roles) and not any(s.renamed for s in table.sources):
         raise table.refusal(
             "it has 'unique_id' and 'ds' but no 'cutoff', so it is unclear when the forecasts "
             "were made. Keep the 'cutoff' column, or pass --issued COLUMN, --issued-at HH:MM, "
             f"--delay N, {ONE_STEP}"
         )
+    jump = partial(_jump_as_periods_start, forecast_table, keys, layout, outcomes, periods)
     taken = {*roles.keys, roles.known, *roles.excluded}
     for column in (*roles.unused, *(level for level in table.index if level not in taken)):
-        if column in table and (problem := _timing_problem(table, column, keys, layout, periods)):
+        if column in table and (
+            problem := _timing_problem(table, column, keys, layout, periods, jump)
+        ):
             raise table.refusal(f"{problem}, or else in --exclude.", column=column)
     if is_timed:
         return
@@ -100,9 +109,17 @@ def refuse_unclear(table: Table, keys: Keys, layout: Layout, periods: Periods) -
 
 
 def _timing_problem(
-    table: Table, column: str, keys: Keys, layout: Layout, periods: Periods
+    table: Table,
+    column: str,
+    keys: Keys,
+    layout: Layout,
+    periods: Periods,
+    jump: Callable[[str], bool],
 ) -> str | None:
-    """How an unused column bears on the timing, if it does, and the option that would use it."""
+    """How an unused column bears on the timing, if it does, and the option that would use it.
+
+    `jump` says whether the forecasts jump as each period of a given kind starts.
+    """
     options, time = layout.options, keys.time
     rows, is_dated = _readable_rows(table[column])
     for words, option in ((ISSUE_WORDS, "--issued"), (KNOWN_WORDS, "--known")):
@@ -120,7 +137,7 @@ def _timing_problem(
             continue
         if time.are_dates and not is_hinted:
             if (every := _labelled_period(time, other)) is not None:
-                if options.timed or not _jump_as_periods_start(table, keys, layout, periods, every):
+                if options.timed or not jump(every):
                     continue
             elif _are_too_early(column, time, other, keys.series.codes[rows], periods):
                 continue
@@ -189,19 +206,23 @@ def _labelled_period(time: Times, other: Times) -> str | None:
 
 
 def _jump_as_periods_start(
-    table: Table, keys: Keys, layout: Layout, periods: Periods, every: str
+    forecast_table: ForecastTable,
+    keys: Keys,
+    layout: Layout,
+    outcomes: Floats,
+    periods: Periods,
+    every: str,
 ) -> bool:
     """Whether most forecasts jump as a period starts, and outcomes do not: they were issued then."""
-    forecasters = [name for name in layout.outputs[0].forecasters if name in table][:20]
-    if not forecasters or layout.roles.outcome is None or layout.roles.outcome not in table:
-        return False
-    rows = np.arange(len(table))[periods.calendar.rows][:SAMPLE]
+    outputs, given = layout.outputs[0], forecast_table.forecasts
+    pairs = [(name, outputs.suffixes[0]) for name in outputs.forecasters]
+    pairs = [pair for pair in pairs if pair in given][:MOST_FORECASTERS]
+    rows = periods.calendar.rows[:SAMPLE]
     is_next = np.diff(keys.series.codes[rows]) == 0
     is_new = np.diff(_period_starts(keys.time.take(rows), every)) != 0
 
-    def jump(column: str) -> float:
+    def jump(values: Floats) -> float:
         """The typical change as a period starts, over that within a period."""
-        values = table[column].gather(rows).cast(pl.Float64, strict=False).to_numpy()
         changes = abs(np.diff(values))
         usable = is_next & np.isfinite(changes)
         across, within = changes[usable & is_new], changes[usable & ~is_new]
@@ -210,8 +231,9 @@ def _jump_as_periods_start(
         return float(np.median(across) / within.mean())
 
     with np.errstate(all="ignore"):
-        least = 3 * np.maximum(jump(layout.roles.outcome), 1)
-        return bool(np.mean([jump(name) > least for name in forecasters]) > 0.5)
+        least = 3 * np.maximum(jump(outcomes[rows]), 1)
+        jumps = np.array([jump(given[pair].gather(rows).to_numpy()) for pair in pairs])
+    return bool(2 * (jumps > least).sum() > (~np.isnan(jumps)).sum())
 
 
 def _are_too_early(column: str, time: Times, other: Times, series: Ints, periods: Periods) -> bool:

@@ -1,6 +1,7 @@
 """Writing a file all at once or not at all, and by one writer at a time."""
 
 import glob
+import hashlib
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -90,7 +91,9 @@ def _is_running(process: int) -> bool:
 
 
 def _beside(target: Path, ending: str) -> Path:
-    return target.parent / f".{target.name[:100]}.{ending}"
+    name = os.fsencode(target.name)  # Most systems allow 255 bytes, and the ending needs some.
+    stem = target.name if len(name) <= 200 else hashlib.sha256(name).hexdigest()
+    return target.parent / f".{stem}.{ending}"
 
 
 def _unwritable(path: Path, error: OSError) -> InputError:

@@ -8,6 +8,7 @@ A field named `scratch` is working memory: it carries nothing from one call to t
 members of a stack share it and it is never saved.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from copy import deepcopy
 from typing import Any, ClassVar, Generic, Self, TypeVar, cast
@@ -81,7 +82,7 @@ class Stack(Generic[K]):
 
     @classmethod
     def of(cls, kernel: K, count: int) -> "Stack[K]":
-        return cls(map_state(lambda array: _repeated(array, count), kernel), count)
+        return cls(map_state(lambda array: aligned(array, count), kernel), count)
 
     def __len__(self) -> int:
         return self.count
@@ -90,14 +91,17 @@ class Stack(Generic[K]):
         return map_state(lambda array: array[index], self.members)
 
 
-def _repeated(array: NDArray[Any], count: int) -> NDArray[Any]:
-    """Stack copies in cache lines of their own: a masked access stalls if it spans a neighbour."""
-    size = count * array.nbytes
+def aligned(array: NDArray[Any], *copies: int) -> NDArray[Any]:
+    """Copy an array into cache lines of its own: a vector access is slow if it spans two.
+
+    `copies` are the lengths of new leading axes, along which the array is repeated.
+    """
+    size = math.prod(copies) * array.nbytes
     memory = np.empty(size + 3 * _LINE, dtype=np.uint8)
     start = -memory.ctypes.data % _LINE
-    copies = memory[start : start + size].view(array.dtype).reshape(count, *array.shape)
-    copies[...] = array
-    return copies
+    result = memory[start : start + size].view(array.dtype).reshape(*copies, *array.shape)
+    result[...] = array
+    return result
 
 
 Change = Callable[[NDArray[Any]], NDArray[Any]]

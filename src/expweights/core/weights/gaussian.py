@@ -13,7 +13,7 @@ import numpy as np
 from ..arrays import Floats
 from ..jit import inline, outline
 from ..jit.lanes import lanes, muladd, total
-from ..kernels import Scalars
+from ..kernels import Scalars, aligned
 from ..vectors import dot, fill
 
 
@@ -57,8 +57,9 @@ class GaussianPosterior(NamedTuple):
     @classmethod
     def of(cls, start: Floats, ridge: Floats) -> Self:
         size, width = len(start), _padded(len(start))
-        state = start.copy(), np.eye(size, width), 1.0 / ridge, start.copy(), ridge.copy()
-        return cls(*state, GaussianTotals(), np.zeros((2, width)))
+        rows, scratch = aligned(np.eye(size, width)), aligned(np.zeros((2, width)))
+        state = start.copy(), rows, 1.0 / ridge, start.copy(), ridge.copy()
+        return cls(*state, GaussianTotals(), scratch)
 
     def mean_along(self, direction: Floats) -> float:
         """Return ⟨direction, mean⟩."""

@@ -97,3 +97,27 @@ def test_intervals_cover_a_random_walk_and_widen_with_the_horizon():
     np.testing.assert_allclose(high - low, [2.56, 5.13], rtol=0.3)
     quantiles = ensemble.predict_quantiles([1, 4], alpha=[0.1, 0.5, 0.9]).to_numpy()
     np.testing.assert_allclose(quantiles[:, [0, 2]].T, [low, high])
+
+
+def test_a_fixed_horizon_longer_than_the_updates_is_learned_when_its_outcomes_come():
+    members = [
+        MEMBERS[0],
+        ("direct", make_reduction(LinearRegression(), "direct", window_length=13)),
+    ]
+    ensemble, said = OnlineEnsemble(members, "squint").fit(Y[:136], fh=[3]), []
+    for at in range(136, 144):
+        said.append([each.predict().item() for _, each in ensemble.forecasters_])
+        ensemble.update(Y[at : at + 1])
+    run = ew.replay(said[:6], Y[138:], "squint")
+    assert ensemble.weights_["direct"] == pytest.approx(run.next_weights[1])
+    assert run.next_weights[1] > 0.6
+
+
+def test_errors_after_a_gap_count_at_their_own_horizon():
+    y = pd.Series(500 + np.random.default_rng(0).normal(size=130).cumsum())
+    forecasters = [("last", NaiveForecaster()), ("again", NaiveForecaster())]
+    ensemble = OnlineEnsemble(forecasters, "squint").fit(y[:10])
+    for at in range(13, 130, 4):
+        ensemble.update(y[at : at + 1])
+    low, high = ensemble.predict_interval([4], coverage=0.8).to_numpy()[0]
+    assert high - low == pytest.approx(5.13, rel=0.35)

@@ -21,8 +21,9 @@ class OnlineEnsemble(_HeterogenousEnsembleForecaster):
     """Combine sktime forecasters, and learn their weights from each `update`.
 
     An update first has the forecasters predict the new times, and learns from their errors. So the
-    weights suit the horizons that updates span. `update_params` applies only to the forecasters. Each
-    series of a panel, and each variable, has its own weights.
+    weights suit the horizons that updates span, or those given to `fit` if a forecaster needs them
+    there. `update_params` applies only to the forecasters. Each series of a panel, and each
+    variable, has its own weights.
 
     A forecaster whose own `update` would learn nothing, as with statsmodels' models, is refitted on
     all outcomes instead. To refit less often, wrap it in sktime's `UpdateRefitsEvery`.
@@ -81,6 +82,7 @@ class OnlineEnsemble(_HeterogenousEnsembleForecaster):
     def _fit(self, y: pd.Series, X: pd.DataFrame | None, fh: ForecastingHorizon | None) -> Self:
         self.combiner_, self._name = Combiner(self.rule, self.loss), y.name
         self._errors = ErrorHistory()
+        self._pending, self._pending_steps = pd.DataFrame(), np.zeros(0, np.int64)
         start = len(y) - as_count(self.backtest, "backtest", least=0, most=len(y) - 1)
         if start < len(y):
             self._fit_on(y.iloc[:start], _rows_at(X, y.iloc[:start]), fh)
@@ -102,15 +104,7 @@ class OnlineEnsemble(_HeterogenousEnsembleForecaster):
         # Windows may overlap, and errors on outcomes that the forecasters have seen are too small.
         new = y[y.index > self._latest]
         if len(new):
-            fh = ForecastingHorizon(new.index, is_relative=False, freq=self.cutoff)
-            if self.get_tag("requires-fh-in-fit"):
-                fh = self.fh
-            forecasts = self._forecasts(fh, _rows_at(X, new))
-            outcomes = new.reindex(forecasts.index).to_numpy(float)
-            points = self.combiner_.learn(forecasts, outcomes)
-            steps = fh if fh.is_relative else range(1, len(points) + 1)
-            self._errors.add(forecasts.to_numpy(), points, np.array(list(steps)), outcomes)
-            self._latest, self.weights_ = new.index[-1], self.combiner_.weights()
+            self._learn(new, _rows_at(X, new))
         if self._refitted:
             self._history = _joined(self._history[0], y), _joined(self._history[1], X)
         self.forecasters_ = [
@@ -120,6 +114,30 @@ class OnlineEnsemble(_HeterogenousEnsembleForecaster):
             for name, each in self.forecasters_
         ]
         return self
+
+    def _learn(self, new: pd.Series, X: pd.DataFrame | None) -> None:
+        """Learn the weights from outcomes that the forecasters have yet to see."""
+        fh = ForecastingHorizon(new.index, is_relative=False, freq=self.cutoff)
+        if self.get_tag("requires-fh-in-fit"):
+            fh = self.fh
+        forecasts = self._forecasts(fh, X)
+        if isinstance(new.index, pd.DatetimeIndex) and fh.freq is None and not fh.is_relative:
+            steps = np.arange(1, len(forecasts) + 1)  # The times are irregular.
+        else:
+            steps = np.array(list(fh.to_relative(self.forecasters_[0][1].cutoff)))
+        # A horizon that was fixed in `fit` may reach past this update. Those forecasts wait.
+        if len(self._pending_steps):
+            forecasts = pd.concat([self._pending, forecasts])
+            steps = np.append(self._pending_steps, steps)
+        self._latest = new.index[-1]
+        is_due = forecasts.index <= self._latest
+        self._pending, self._pending_steps = forecasts[~is_due], steps[~is_due]
+        if is_due.any():
+            due = forecasts[is_due]
+            outcomes = new.reindex(due.index).to_numpy(float)
+            points = self.combiner_.learn(due, outcomes)
+            self._errors.add(due.to_numpy(), points, steps[is_due], outcomes)
+            self.weights_ = self.combiner_.weights()
 
     def _refit(self, forecaster: BaseForecaster) -> BaseForecaster:
         y, X = self._history
@@ -177,10 +195,10 @@ def _ignores_updates(forecaster: BaseForecaster) -> bool:
 
 
 def _joined(old: Any, new: Any) -> Any:
-    """All the rows of two series or frames, and the new ones where both have a time."""
+    """Return all the rows of two series or frames, and the new ones where both have a time."""
     return old if old is None or new is None else new.combine_first(old)
 
 
 def _rows_at(X: pd.DataFrame | None, y: pd.Series) -> pd.DataFrame | None:
-    """The rows of `X` at the times of `y`."""
+    """Return the rows of `X` at the times of `y`."""
     return None if X is None else X[X.index.isin(y.index)]

@@ -190,6 +190,7 @@ def spoiled(value):
         ((spoiled(np.nan), Y), r"X\[100, 3\] is nan"),
         ((spoiled(1e150), Y), r"X\[100, 3\] is 1e\+150"),
         ((sparse.csr_array(spoiled(np.inf)), Y), "finite"),
+        ((sparse.csr_array(spoiled(1e150)), Y), r"X.data\[\d+\] is 1e\+150"),
         ((X, Y[1:]), "length 150"),
         ((X[:, 1:], Y), "shape"),
         ((X, None, "square"), "needs targets"),
@@ -226,3 +227,26 @@ def test_unnormalised_weights_compete_with_the_positive_part():
     best = run.best_point()
     np.testing.assert_allclose(best, nnls(X, Y)[0], atol=1e-4)
     assert run.regret(best) <= run.bound(best)
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+def test_a_run_notices_a_change_to_any_one_value(form):
+    rng = np.random.default_rng(2)
+    rows, y = form(rng.normal(size=(3000, D))), rng.normal(size=3000)
+    run = ew.play(ew.GradientDescent(ew.Ball(D)), rows, y)
+    regret = run.regret(np.zeros(D))
+    for values in (rows.data if sparse.issparse(rows) else rows.reshape(-1), y):
+        for at in (1, 1500, -1):
+            values[at] *= -1
+            with pytest.raises(ew.InputError, match="has changed"):
+                run.regret(np.zeros(D))
+            values[at] *= -1
+    assert run.regret(np.zeros(D)) == regret
+
+
+@pytest.mark.parametrize(("part", "value"), [("indices", -1), ("indices", D), ("indptr", 10**6)])
+def test_a_sparse_matrix_with_a_wild_index_is_refused(part, value):
+    rows = sparse.csr_array(X)
+    getattr(rows, part)[5] = value
+    with pytest.raises(ew.InputError, match="not a valid sparse matrix"):
+        ew.play(ew.GradientDescent(ew.Reals(D), step=0.05), rows, Y)

@@ -164,3 +164,17 @@ def test_the_beta_bound_is_a_theorem_that_no_outcomes_change():
 def test_refusals(attempt, message):
     with pytest.raises(ew.InputError, match=message):
         attempt()
+
+
+@pytest.mark.parametrize(
+    "prior", [ew.Gaussian(), ew.Poisson(), ew.Multinomial(), ew.Cumulant(np.sum)]
+)
+def test_a_prior_with_no_dimension_says_where_to_get_one(prior):
+    for call in (lambda: prior.sample(0, 2), lambda: prior.kl(prior)):
+        with pytest.raises(ew.InputError, match=r"learner\.prior"):
+            call()
+
+
+def test_masses_on_other_points_have_no_divergence():
+    with pytest.raises(ew.InputError, match="same space"):
+        ew.Finite([0.0, 1.0]).kl(ew.Finite([5.0, 6.0]))

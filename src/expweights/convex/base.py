@@ -1,7 +1,7 @@
 """The interface that a prior supplies, for `ExponentialWeights` to run on it."""
 
 import numbers
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,8 +11,8 @@ from ..core.domains import Domain
 from ..core.errors import InputError
 from ..core.learner import ROUNDING, FeedbackSource, Game, Kernel
 from ..core.sources import CurvatureSink, NoCurvature
-from ..core.weights.linear import Mirror
-from ..core.weights.rates import Rate
+from ..core.weights.linear import Family, Mirror
+from ..core.weights.rates import Rate, as_rate_rule
 
 
 class Choices(NamedTuple):
@@ -28,6 +28,10 @@ class Choices(NamedTuple):
 
     def has_constant_rate(self) -> bool:
         return isinstance(self.rate, numbers.Real)
+
+    def mirror(self, family: Family, start: Floats, lazy: bool) -> Mirror:
+        """Return mirror descent at this rate, or else at a tuned one with a capped certificate."""
+        return Mirror.of(family, start, as_rate_rule(self.rate), lazy, capped=self.rate is None)
 
 
 class Algorithm:
@@ -105,6 +109,7 @@ class Prior:
 
     def sample(self, rng: np.random.Generator | int | None, count: int) -> Floats:
         """Draw `count` points, a row each. `rng` may also be a seed."""
+        self._require_dimension()
         return self._sample(as_generator(rng, "rng"), as_count(count, "count", least=0))
 
     def _sample(self, rng: np.random.Generator, count: int) -> Floats:
@@ -114,8 +119,16 @@ class Prior:
         """Return KL(self‖other), for another member of the same family."""
         raise NotImplementedError
 
-    def _require_like(self, other: object) -> None:
-        if type(other) is not type(self) or np.shape(vars(other)["mean"]) != np.shape(self.mean):
+    def _require_dimension(self) -> None:
+        if self.mean is None:
+            raise InputError("This prior has no dimension yet; use learner.prior in its place.")
+
+    def _has_space_of(self, other: Self) -> bool:
+        return bool(np.shape(other.mean) == np.shape(self.mean))
+
+    def _require_like(self, other: Any) -> None:
+        self._require_dimension()
+        if type(other) is not type(self) or not self._has_space_of(other):
             raise InputError(
                 f"kl compares a {type(self).__name__} with another over the same space, such as "
                 "learner.prior."

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.arrays import Floats, as_positive, require_within
+from ..core.arrays import Floats, as_floats, as_positive, require_within
 from ..core.domains import Box
 from ..core.errors import InputError
 from ..core.kernels import Scalars
@@ -24,7 +24,8 @@ class Beta(Prior):
     """
 
     def __init__(self, a: float = 0.5, b: float = 0.5, tilt: float = 0.0) -> None:
-        self.a, self.b, self.tilt = as_positive(a, "a"), as_positive(b, "b"), float(tilt)
+        self.a, self.b = as_positive(a, "a"), as_positive(b, "b")
+        self.tilt = float(as_floats(tilt, "tilt", ()))
         require_within(np.array([a, b], float), "(a, b)", 1e-3, 1e15)
         require_within(np.array(self.tilt), "tilt", -1e15, 1e15)
         self._moments = beta_moments(self.a, self.b, self.tilt)

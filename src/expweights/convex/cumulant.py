@@ -17,8 +17,6 @@ from ..core.domains.tilt import Tilt
 from ..core.errors import ConvergenceError, InputError
 from ..core.jit import bind
 from ..core.vectors import add_multiple, assign, dot, scale
-from ..core.weights.linear import Mirror
-from ..core.weights.rates import as_rate_rule
 from .base import Algorithm, Choices, MirrorAlgorithm, Prior
 from .surrogates import require_linear
 
@@ -152,6 +150,8 @@ class Cumulant(Prior):
 
     def kl(self, other: "Cumulant") -> float:
         self._require_like(other)
+        if not all("natural" in vars(member) for member in (self, other)):
+            raise InputError("kl needs a learner's own prior or posterior, such as learner.prior.")
         value = self.kernel(len(self.mean)).value
         moved = (self.natural - other.natural) @ self.mean
         return float(moved - value(self.natural) + value(other.natural))
@@ -234,8 +234,6 @@ class ExponentialFamily(Cumulant):
         raise InputError(f"To sample, give {type(self).__name__} a draw(self, theta, rng, count).")
 
     def _sample(self, rng: np.random.Generator, count: int) -> Floats:
-        if "natural" not in vars(self):
-            raise InputError("This prior has no dimension yet; sample from learner.prior.")
         drawn = self.draw(self.natural.copy(), rng, count)
         return as_finite(drawn, "What draw returned", (count, len(self.natural)))
 
@@ -257,12 +255,8 @@ class _CumulantAlgorithm(MirrorAlgorithm):
             place = f"in {domain!r}" if prior.mean is None else "equal to start"
             raise InputError(f"The cumulant's gradient is nowhere {place}. Is it convex?")
         family = _OwnFamily(prior.projection(domain), start.natural.copy(), np.zeros(d))
-        rate_rule, lazy, tuned = (
-            as_rate_rule(choices.rate),
-            choices.is_lazy(not choices.has_constant_rate()),
-            choices.rate is None,
-        )
-        self.kernel = self.mirror = Mirror.of(family, start.natural, rate_rule, lazy, tuned)
+        lazy = choices.is_lazy(not choices.has_constant_rate())
+        self.kernel = self.mirror = choices.mirror(family, start.natural, lazy)
         self.prior = start
 
     def posterior(self, action: Floats) -> Cumulant:

@@ -23,6 +23,7 @@ from ..core.vectors import add_multiple, assign, dot, fill, lead, squared_distan
 from ..core.weights.gaussian import GaussianPosterior
 from ..core.weights.rates import RadiusEstimate
 from .charges import Charges
+from .preconditioned import as_metric
 
 
 class CurvedTotals(Scalars):
@@ -32,8 +33,8 @@ class CurvedTotals(Scalars):
     growth: float = 0.0  # Of ln det A.
     last_growth: float = 0.0
     pending_growth: float = 0.0
-    steepest: float = 0.0
-    moves: float = 0.0  # The most that stiffening the prior can have cost.
+    longest: float = 0.0
+    moves: float = 0.0  # The most that raising the prior's precision can have cost.
     squares: float = 0.0  # Σ‖w_t - w_1‖² if isotropic, and otherwise Σ‖g‖² over the flat rounds.
 
 
@@ -122,20 +123,20 @@ class NewtonTuning(NamedTuple):
     """How the curvature M = β·ggᵀ and the prior's step are chosen."""
 
     beta: float
-    tunes_beta: bool  # β = 1/(2·G·diameter), with G the steepest gradient so far.
+    tunes_beta: bool  # β = 1/(2·G·diameter), with G the longest gradient so far.
     tunes_step: bool  # The prior's step follows β·radius² to within a factor of 2.
     extent: RadiusEstimate
-    bends_flat: bool  # A round with no curvature takes β = 1/(diameter·√Σ‖g‖²), so steps fall.
+    curves_flat_rounds: bool  # With no curvature, β = 1/(diameter·√Σ‖g‖²), so that steps fall.
 
 
 class _CurvatureTotals(Scalars):
     given: float = 0.0
     slope: float = 0.0
-    bend: float = 0.0
+    curvature: float = 0.0
 
 
 class RowCurvature(NamedTuple):
-    """A `CurvatureSink` for the loss's own curvature: g = slope·row and M = bend·row·rowᵀ."""
+    """A `CurvatureSink` for a loss of ⟨w, row⟩: g = slope·row and M = curvature·row·rowᵀ."""
 
     row: Floats
     totals: _CurvatureTotals
@@ -143,7 +144,8 @@ class RowCurvature(NamedTuple):
     def record(self, examples: Examples, t: int, slope: float) -> None:
         examples.design.write(t, 1.0, self.row)
         self.totals.given, self.totals.slope = 1.0, slope
-        self.totals.bend = examples.loss.bend(examples.predictions[t], examples.targets[t])
+        prediction, target = examples.predictions[t], examples.targets[t]
+        self.totals.curvature = examples.loss.curvature(prediction, target)
 
 
 class Newton(NamedTuple):
@@ -174,15 +176,11 @@ class Newton(NamedTuple):
         d = len(start)
         posterior = GaussianPosterior.of(start, np.ones(d) / (steps if steps.ndim < 2 else 1.0))
         if steps.ndim == 2:
-            posterior.rows[:, :d], posterior.variances[:] = Metric.of(
-                np.asarray(np.linalg.inv(steps), dtype=np.float64)
-            )
-        sums, given = (
-            (SumOfSquares.around(start), Charges.around(start)),
-            RowCurvature(np.zeros(d), _CurvatureTotals()),
-        )
+            posterior.rows[:, :d], posterior.variances[:] = as_metric(steps)
+        sums = SumOfSquares.around(start), Charges.around(start)
+        sink = RowCurvature(np.zeros(d), _CurvatureTotals())
         return cls(
-            posterior, region, *sums, given, CurvedTotals(), tuning, retention, lazy, np.zeros(d)
+            posterior, region, *sums, sink, CurvedTotals(), tuning, retention, lazy, np.zeros(d)
         )
 
     def act(self, action: Floats) -> None:
@@ -194,16 +192,15 @@ class Newton(NamedTuple):
 
     def learn(self, action: Floats, gradient: Floats) -> None:
         recorded, totals = self.row_curvature.totals, self.totals
-        direction, slope, bend = self.row_curvature.row, recorded.slope, recorded.bend
+        direction, slope, curvature = self.row_curvature.row, recorded.slope, recorded.curvature
         if not recorded.given:
-            direction, slope, bend = gradient, 1.0, self._tune(action, gradient)
-        if self.tuning.bends_flat and bend == 0.0 and totals.pending_growth == 0.0:
+            direction, slope, curvature = gradient, 1.0, self._tune(action, gradient)
+        if self.tuning.curves_flat_rounds and curvature == 0.0 and totals.pending_growth == 0.0:
             totals.squares += dot(gradient, gradient)
             if totals.squares > 0.0:
-                bend = (
-                    slope * slope / (self.tuning.extent.sizes.diameter * math.sqrt(totals.squares))
-                )
-        totals.last_price = 0.5 * slope * slope * self.curve(action, direction, slope, bend)
+                diameter = self.tuning.extent.sizes.diameter
+                curvature = slope * slope / (diameter * math.sqrt(totals.squares))
+        totals.last_price = 0.5 * slope * slope * self.observe(action, direction, slope, curvature)
         totals.prices += totals.last_price
         totals.growth += totals.pending_growth
         totals.last_growth, totals.pending_growth, recorded.given = totals.pending_growth, 0.0, 0.0
@@ -212,32 +209,32 @@ class Newton(NamedTuple):
             slack = min(0.25 * action.size * (1.0 - self.retention), 0.5)
             self.posterior.forget(self.retention, slack)
 
-    def curve(self, action: Floats, direction: Floats, slope: float, bend: float) -> float:
-        """Update on slope·z + ½·bend·z², for z = ⟨direction, u - action⟩. Return z's variance."""
+    def observe(self, action: Floats, direction: Floats, slope: float, curvature: float) -> float:
+        """Update on slope·z + ½·curvature·z², for z = ⟨direction, u - action⟩. Return z's variance."""
         posterior = self.posterior
-        slope += bend * lead(direction, posterior.mean, action)
-        variance = posterior.observe(direction, slope, bend)
-        self.squares.add(bend, direction, action)
+        slope += curvature * lead(direction, posterior.mean, action)
+        variance = posterior.observe(direction, slope, curvature)
+        self.squares.add(curvature, direction, action)
         self.totals.pending_growth += math.log(posterior.totals.growth)
         return variance
 
-    def curve_all(self, action: Floats, directions: Floats, bends: Floats) -> None:
-        """Add Σ bend·direction·directionᵀ to the curvature of the round about to be learned."""
-        for n in range(bends.size):
-            self.curve(action, directions[n], 0.0, bends[n])
+    def add_curvature(self, action: Floats, directions: Floats, curvatures: Floats) -> None:
+        """Add Σ curvature·direction·directionᵀ to the curvature of the round about to be learned."""
+        for n in range(curvatures.size):
+            self.observe(action, directions[n], 0.0, curvatures[n])
 
     def _tune(self, action: Floats, gradient: Floats) -> float:
-        """Return this round's β, and stiffen the prior if that has fallen."""
+        """Return this round's β, and raise the prior's precision if β has fallen."""
         beta, tunes_beta, tunes_step, extent, _ = self.tuning
         length = math.sqrt(dot(gradient, gradient))
         if length == 0.0:
             return 0.0
         if extent.doubles_at(action):
             self._restart(action)
-        posterior, before = self.posterior, self.totals.steepest
-        self.totals.steepest = steepest = max(before, length)
+        posterior, before = self.posterior, self.totals.longest
+        self.totals.longest = longest = max(before, length)
         if tunes_beta:
-            beta = 0.5 / (steepest * extent.sizes.diameter)
+            beta = 0.5 / (longest * extent.sizes.diameter)
         if tunes_step:
             wanted = 1.0 / (beta * extent.sizes.radius * extent.sizes.radius)
             if before == 0.0:
@@ -245,16 +242,16 @@ class Newton(NamedTuple):
             elif wanted > 2.0 * posterior.ridge[0] * posterior.totals.priors:
                 posterior.add_prior(wanted / posterior.ridge[0] - posterior.totals.priors)
                 # That drew the mean from the action, by no more than its distance from the start.
-                self.totals.moves += steepest * math.sqrt(squared_distance(action, posterior.start))
+                self.totals.moves += longest * math.sqrt(squared_distance(action, posterior.start))
         return beta
 
     def _restart(self, action: Floats) -> None:
         """Close the epoch, and centre the next prior on the action. The curvature term runs on."""
         posterior, totals = self.posterior, self.totals
-        stiffness = posterior.ridge[0] * posterior.totals.priors
-        self.charges.add_epoch(totals.prices + totals.moves, 0.5 * stiffness, posterior.start)
+        precision = posterior.ridge[0] * posterior.totals.priors
+        self.charges.add_epoch(totals.prices + totals.moves, 0.5 * precision, posterior.start)
         assign(posterior.start, action)
-        totals.steepest = totals.prices = totals.growth = totals.moves = 0.0
+        totals.longest = totals.prices = totals.growth = totals.moves = 0.0
 
 
 class CurvedNewton(NamedTuple):
@@ -262,11 +259,11 @@ class CurvedNewton(NamedTuple):
 
     newton: Newton
     directions: Floats
-    bends: Floats
+    bends: Floats  # The curvature along each direction.
 
     def act(self, action: Floats) -> None:
         self.newton.act(action)
 
     def learn(self, action: Floats, gradient: Floats) -> None:
-        self.newton.curve_all(action, self.directions, self.bends)
+        self.newton.add_curvature(action, self.directions, self.bends)
         self.newton.learn(action, gradient)

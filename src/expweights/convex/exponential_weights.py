@@ -64,13 +64,9 @@ class ExponentialWeights(Learner):
     def _start(self, recipe: _Recipe) -> None:
         self._recipe = recipe
         self.algorithm = algorithm = recipe.prior.algorithm(recipe.choices)
-        self.prior, self.curvature_sink, self.fills_domain = (
-            algorithm.prior,
-            algorithm.curvature_sink,
-            algorithm.fills_domain,
-        )
+        self.prior, self.curvature_sink = algorithm.prior, algorithm.curvature_sink
         self.feedback_range, self.may_fail = algorithm.feedback_range, algorithm.may_fail
-        self.comparator_set = algorithm.comparator_set
+        self.comparator_set, self.fills_domain = algorithm.comparator_set, algorithm.fills_domain
         if algorithm.outcome_size:
             self.feedback_name = "outcome"
         super().__init__(algorithm.kernel, self.domain.dimension, algorithm.outcome_size)

@@ -17,6 +17,7 @@ from ..core.domains.tilt import Tilt
 from ..core.errors import ConvergenceError, InputError
 from ..core.jit import bind
 from ..core.learner import Game
+from ..core.posteriors import Discrete
 from ..core.vectors import assign, dot
 from ..core.weights.families import FiniteFamily
 from ..core.weights.linear import Mirror
@@ -38,9 +39,7 @@ class _Discrete(Prior):
 
     def kl(self, other: Self) -> float:
         self._require_like(other)
-        masses = as_floats(other.masses, "The other's masses", self.masses.shape)
-        held = self.masses > 0.0
-        return float(self.masses[held] @ (np.log(self.masses[held]) - np.log(masses[held])))
+        return Discrete(self.masses).kl(other.masses)
 
     def weighted(self, masses: Floats) -> Self:
         """Return the distribution on the same points with other masses."""
@@ -135,6 +134,9 @@ class Finite(_Discrete):
 
     def projection(self, domain: Domain) -> Tilt:
         return Tilt.of(Tilted.of(self.points), domain.mahalanobis(), domain.matrix_size())
+
+    def _has_space_of(self, other: Self) -> bool:
+        return np.array_equal(other.points, self.points)
 
     def _points(self, indices: Any) -> Floats:
         return np.asarray(self.points[indices])

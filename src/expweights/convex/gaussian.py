@@ -200,8 +200,8 @@ class _NewtonAlgorithm(Algorithm):
         if is_given:
             self.curvature_sink = self.kernel.row_curvature
         if has_alpha:
-            bends, directions = ranks_of(alpha, "alpha", d)
-            self.kernel = CurvedNewton(self.kernel, directions, bends)
+            curvatures, directions = ranks_of(alpha, "alpha", d)
+            self.kernel = CurvedNewton(self.kernel, directions, curvatures)
 
     @property
     def newton(self) -> Newton:

@@ -30,6 +30,8 @@ from ..core.weights.rates import Scheduled
 
 
 class _Form(Scalars):
+    """The two factors of the action, and the sums that spare a round a pass over the vector."""
+
     pull: float = 1.0
     scale: float = 1.0
     square: float = 0.0  # ‖vector‖²
@@ -102,7 +104,7 @@ class _ScaledState(NamedTuple):
         form.square, form.cross = dot(self.vector, self.vector), dot(self.vector, origin)
         self.shrink()
 
-    def step(self, sweep: Any, t: int, slope: float, square: float) -> None:
+    def step(self, rows: Any, t: int, slope: float, square: float) -> None:
         """Update on the gradient slope·row, whose squared length is `square`."""
         form, linear = self.form, self.mirror.linear
         rate = self.mirror.rate_rule.after(linear, square, self.norm(form.pull - 1.0))
@@ -112,26 +114,28 @@ class _ScaledState(NamedTuple):
             linear.totals.cumulants += 0.5 * weight * self.norm(form.pull - 1.0)
             form.summed_pull += weight * (form.pull - 1.0)
             form.summed_scale += weight * form.scale
-        form.square += sweep.move(self, t, slope, factor, form.summed_scale)
+        form.square += rows.move(self, t, slope, factor, form.summed_scale)
         if self.origin_square and self.radius < math.inf:
-            form.cross += factor * sweep.design.product(t, self.mirror.family.origin)
+            form.cross += factor * rows.design.product(t, self.mirror.family.origin)
         if linear.lazy:
             form.pull, form.scale = 1.0, -rate
         self.shrink()
 
 
-class _ByEntry(NamedTuple):
+class _SparseRows(NamedTuple):
+    """The commonest cases have loops of their own: testing each entry takes half as long again."""
+
     design: Sparse
 
-    def look(self, state: _ScaledState, t: int) -> tuple[float, float]:
+    def products(self, state: _ScaledState, t: int) -> tuple[float, float]:
         """Return ⟨row, action⟩ and ‖row‖²."""
-        rows, pull, scale, product, square = (
-            self.design,
-            state.form.pull,
-            state.form.scale,
-            0.0,
-            0.0,
-        )
+        rows, pull, scale = self.design, state.form.pull, state.form.scale
+        product, square = 0.0, 0.0
+        if not (state.origin_square or state.box.low.size):
+            for n in range(rows.starts[t], rows.starts[t + 1]):
+                x = rows.values[n]
+                product, square = product + x * state.vector[rows.columns[n]], square + x * x
+            return scale * product, square
         for n in range(rows.starts[t], rows.starts[t + 1]):
             i, x = rows.columns[n], rows.values[n]
             product += x * state.entry(i, state.vector[i], pull, scale)
@@ -140,19 +144,24 @@ class _ByEntry(NamedTuple):
 
     def move(self, state: _ScaledState, t: int, slope: float, factor: float, past: float) -> float:
         rows, grown = self.design, 0.0
+        rows.prefetch_row(min(t + 6, len(rows.starts) - 2))
+        if state.is_plain:
+            for n in range(rows.starts[t], rows.starts[t + 1]):
+                state.vector[rows.columns[n]] += factor * rows.values[n]
+            return 0.0
         for n in range(rows.starts[t], rows.starts[t + 1]):
             grown += state.move(rows.columns[n], rows.values[n], slope, factor, past)
         return grown
 
 
-class _ByLanes(NamedTuple):
-    """Whole vectors, then single entries: the next round would wait on a store of part of one."""
+class _DenseRows(NamedTuple):
+    """Takes whole vectors, then single entries: a masked store would stall the next round's load."""
 
     design: Dense
     whole: int  # The row's length, rounded down to whole vectors.
     ahead: int  # How many rows ahead to prefetch.
 
-    def look(self, state: _ScaledState, t: int) -> tuple[float, float]:
+    def products(self, state: _ScaledState, t: int) -> tuple[float, float]:
         row, pull, scale = self.design.rows[t], state.form.pull, state.form.scale
         product, square, rest, rest_square = 0.0, 0.0, 0.0, 0.0
         for k in lanes(self.whole & -8):
@@ -175,7 +184,7 @@ class _ByLanes(NamedTuple):
 
 
 def _descend(
-    state: _ScaledState, sweep: Any, game: Any, examples: Examples, actions: Floats
+    state: _ScaledState, rows: Any, game: Any, examples: Examples, actions: Floats
 ) -> None:
     mirror, form = state.mirror, state.form
     state.flush()
@@ -183,16 +192,16 @@ def _descend(
         if len(actions):
             for k in lanes(state.vector.size):
                 actions[t][k] = state.entry(k, state.vector[k], form.pull, form.scale)
-        prediction, row_square = sweep.look(state, t)
+        prediction, row_square = rows.products(state, t)
         slope = examples.slope(t, prediction)
         square = slope * slope * row_square
         if not row_square + square <= LARGEST_VALUE**2:
             raise OutOfRangeError
         game.totals.loss += slope * prediction
-        state.step(sweep, t, slope, square)
+        state.step(rows, t, slope, square)
         if mirror.last_gradient.size:
             mirror.totals.own_loss = slope * prediction
-            mirror.charge(slope * sweep.look(state, t)[0])
+            mirror.charge(slope * rows.products(state, t)[0])
         if not mirror.linear.lazy and form.scale < 1e-3:
             state.flush()  # Before the vector grows enough to cost precision.
     state.flush()
@@ -218,10 +227,12 @@ def descend(game: Game, source: FeedbackSource, actions: Floats) -> bool:
         mirror, vector, game.summed_feedback, float(origin @ origin), box, radius, _Form(), is_plain
     )
     design, d = source.design, len(vector)
-    sweep = (
-        _ByEntry(design) if isinstance(design, Sparse) else _ByLanes(design, d & -8, 1 + 256 // d)
+    rows = (
+        _SparseRows(design)
+        if isinstance(design, Sparse)
+        else _DenseRows(design, d & -8, 1 + 256 // d)
     )
-    bind(_descend, state, sweep, game, source, actions)()
+    bind(_descend, state, rows, game, source, actions)()
     if is_plain:
         game.summed_feedback[:] += (before - vector) / linear.totals.rate
     return True

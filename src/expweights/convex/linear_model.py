@@ -1,9 +1,9 @@
 """A linear model with nothing to tune: Exponential Weights over eight Gaussian posteriors.
 
 Each *member* keeps a Gaussian over the coefficients. A row gives its margin z = ⟨w, x⟩ a mean and a
-variance v, the loss is replaced by a quadratic slope·z + ½·bend·z² around that mean, and
+variance v, the loss is replaced by a quadratic slope·z + ½·h·z² around that mean, with curvature h:
 
-    mean -= variance·x·slope/(1 + bend·v)        precision += damping·x²·bend/(1 + bend·v)
+    mean -= variance·x·slope/(1 + h·v)        precision += damping·x²·h/(1 + h·v)
 
 So no step overshoots, however long the row. The members differ in their priors:
 
@@ -13,7 +13,7 @@ So no step overshoots, however long the row. The members differ in their priors:
 - The others keep a variance for each feature, and cost a row's non-zeros. Their priors range from
   little signal to much. The last is damped, which keeps its steps long for correlated features.
 
-Each row scores the members before it teaches them, and the model is their average under weights
+The members are scored on each row before they learn it, and the model is their average under weights
 exp(-recent loss/temperature).
 """
 
@@ -76,7 +76,7 @@ class _Margins(NamedTuple):
     means: Floats
     variances: Floats
     slopes: Floats
-    bends: Floats
+    curvatures: Floats
 
 
 class _Work(NamedTuple):
@@ -95,12 +95,12 @@ class _Likelihood(NamedTuple):
     has_labels: bool
     is_least_at_target: bool
     units: Floats  # For other losses: each member's typical error,
-    steepness: Floats  # and its typical squared slope.
+    squared_slopes: Floats  # and its typical squared slope.
 
     def square(self, margins: _Margins, target: float, losses: Floats) -> None:
         for k in lanes(MEMBERS):
             error = margins.means[0][k] - target
-            losses[k], margins.slopes[0][k], margins.bends[0][k] = error * error, error, 1.0
+            losses[k], margins.slopes[0][k], margins.curvatures[0][k] = error * error, error, 1.0
 
     @outline
     def softmax(
@@ -110,7 +110,7 @@ class _Likelihood(NamedTuple):
 
         A single output is the second of two classes, and the first has margin 0.
         """
-        means, variances, slopes, bends = margins
+        means, variances, slopes, curvatures = margins
         outputs, is_binary = len(means), len(means) == 1
         chosen = int(label) - is_binary
         for k in lanes(MEMBERS):
@@ -128,14 +128,14 @@ class _Likelihood(NamedTuple):
                 chance = slopes[c][k] / mass
                 shrinkage = kappa * kappa * chance * (1.0 - chance)
                 widening = 1.0 / maximum(1.0 - shrinkage * variances[c][k], 0.3)
-                bends[c][k] = shrinkage * widening
+                curvatures[c][k] = shrinkage * widening
                 pull = kappa * (chance - (c == chosen))
-                slopes[c][k] = pull * muladd(bends[c][k], variances[c][k], 1.0)
+                slopes[c][k] = pull * muladd(curvatures[c][k], variances[c][k], 1.0)
 
     @outline
     def other(self, margins: _Margins, target: float, losses: Floats, share: float) -> None:
         """Take the squared slope for the curvature. Several classes are each set against the rest."""
-        means, _, slopes, bends = margins
+        means, _, slopes, curvatures = margins
         outputs = len(means)
         for j in range(MEMBERS):
             losses[j] = 0.0
@@ -146,15 +146,16 @@ class _Likelihood(NamedTuple):
                 losses[j] += self.loss.value(means[c, j], goal)
                 slope = self.loss.slope(means[c, j], goal)
                 if slope != 0.0:
-                    self.steepness[j] = _followed(self.steepness[j], slope * slope, share)
-                    slope = min(max(slope / math.sqrt(self.steepness[j] + 1e-300), -3.0), 3.0)
+                    typical = _clipped_average(self.squared_slopes[j], slope * slope, share)
+                    self.squared_slopes[j] = typical
+                    slope = min(max(slope / math.sqrt(typical + 1e-300), -3.0), 3.0)
                 if self.is_least_at_target and goal != means[c, j]:
-                    self.units[j] = _followed(self.units[j], abs(goal - means[c, j]), share)
-                slopes[c, j], bends[c, j] = slope * self.units[j], slope * slope
+                    self.units[j] = _clipped_average(self.units[j], abs(goal - means[c, j]), share)
+                slopes[c, j], curvatures[c, j] = slope * self.units[j], slope * slope
 
 
 @outline
-def _followed(average: float, value: float, share: float) -> float:
+def _clipped_average(average: float, value: float, share: float) -> float:
     """Move a positive average towards a value, but not far for an outlier."""
     return average + share * (min(value, _OUTLYING * average) - average) if average else value
 
@@ -224,19 +225,21 @@ class _Members(NamedTuple):
 
     def _update(self, design: Dense | Sparse, t: int, c: int) -> None:
         work, beliefs = self.scratch, self.beliefs[c]
-        _, variances, slopes, bends = work.margins
+        _, variances, slopes, curvatures = work.margins
         first, stop = design.span(t)
         for k in lanes(MEMBERS):
-            shrinkage = 1.0 / muladd(bends[c][k], variances[c][k], 1.0)
-            pull, gain = -slopes[c][k] * shrinkage, bends[c][k] * shrinkage
+            shrinkage = 1.0 / muladd(curvatures[c][k], variances[c][k], 1.0)
+            pull, gain = -slopes[c][k] * shrinkage, curvatures[c][k] * shrinkage
             _move(beliefs[0], k, self.intercept, work.precisions[0], pull, gain)
             gain *= _DAMPINGS[k]
             for n in range(first, stop):
                 column, x = design.entry(t, n)
                 _move(beliefs[column + 1], k, x, work.precisions[self._tier(column)], pull, gain)
         # To the joint features, the others' uncertainty is noise.
-        shrinkage = 1.0 / muladd(bends[c, 0], work.separate[c], 1.0)
-        self.joint[c].observe(work.joint_row, slopes[c, 0] * shrinkage, bends[c, 0] * shrinkage)
+        shrinkage = 1.0 / muladd(curvatures[c, 0], work.separate[c], 1.0)
+        self.joint[c].observe(
+            work.joint_row, slopes[c, 0] * shrinkage, curvatures[c, 0] * shrinkage
+        )
 
 
 @inline
@@ -246,9 +249,10 @@ def _move(belief: Floats, k: slice, x: float, prior: Floats, pull: Lanes, gain: 
 
 
 def _learn_rows(members: _Members, design: Dense | Sparse, targets: Floats, order: Ints) -> None:
+    """Learn row `order[n]` with `targets[n]`, for each n."""
     for n in range(order.size):
-        design.expect(order[min(n + 2, order.size - 1)])
-        members.learn(design, order[n], targets[order[n]])
+        design.prefetch_row(order[min(n + 3, order.size - 1)])
+        members.learn(design, order[n], targets[n])
 
 
 class LinearModel:
@@ -267,7 +271,9 @@ class LinearModel:
         kind = loss.kind if loss in (Named(SQUARE), Named(LOGISTIC)) else -1
         in_units = not classes and _is_least_at(loss, first_targets[:100])
         origin = float(np.median(first_targets)) if in_units and intercept else 0.0
-        units = np.full(MEMBERS, np.median(np.abs(first_targets - origin)) if in_units else 1.0)
+        units = np.ones(MEMBERS)
+        if in_units and kind != SQUARE:
+            units[:] = np.median(np.abs(first_targets - origin))
         ridge = np.full(joint, 0.5 if kind == SQUARE else 1.0)
         ridge[0] = 1.0 / _FREE_VARIANCE if in_units else 1.0
         precisions = np.ones((3, MEMBERS))
@@ -295,7 +301,7 @@ class LinearModel:
             row, target, step = self._stream
             row[:], target[:] = design.rows, targets
         else:
-            step = self._bind(design, targets, order)
+            step = self._bind(design, targets[order], order)
         step()
         self._coefficients = None
 

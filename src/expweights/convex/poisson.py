@@ -9,8 +9,6 @@ from ..core.arrays import Floats, as_finite, require_within
 from ..core.domains import Ball, Box, Domain, L1Ball, Polytope, Reals
 from ..core.errors import InputError
 from ..core.weights.families import PoissonFamily
-from ..core.weights.linear import Mirror
-from ..core.weights.rates import as_rate_rule
 from .base import Algorithm, Choices, MirrorAlgorithm, Prior
 from .surrogates import require_linear
 
@@ -65,12 +63,7 @@ class _PoissonAlgorithm(MirrorAlgorithm):
     def __init__(self, mean: Floats | None, choices: Choices) -> None:
         domain, family = choices.domain, PoissonFamily(choices.domain.entropic())
         start = _positive_centre(domain) if mean is None else domain.as_member(mean, "start")
-        rate_rule, lazy, tuned = (
-            as_rate_rule(choices.rate),
-            choices.is_lazy(True),
-            choices.rate is None,
-        )
-        self.kernel = self.mirror = Mirror.of(family, np.log(start), rate_rule, lazy, capped=tuned)
+        self.kernel = self.mirror = choices.mirror(family, np.log(start), choices.is_lazy(True))
         self.prior, self.may_fail = Poisson(start), isinstance(domain, Ball | Polytope)
         if isinstance(domain, Polytope):
             self.comparator_set = domain.positive_part()

@@ -132,13 +132,13 @@ class OnlineRidge(ExponentialWeights):
         with self.lock:
             if curvature is not None:
                 feedback = as_finite(feedback, self.feedback_name, (self.dimension,))
-                bends, directions = ranks_of(curvature, "curvature", self.dimension)
-                bind(_curve, self.game.kernel, self.predict(), directions, bends)()
+                curvatures, directions = ranks_of(curvature, "curvature", self.dimension)
+                bind(_add_curvature, self.game.kernel, self.predict(), directions, curvatures)()
             super().update(feedback)
 
 
-def _curve(kernel: Newton, action: Floats, directions: Floats, bends: Floats) -> None:
-    kernel.curve_all(action, directions, bends)
+def _add_curvature(kernel: Newton, action: Floats, directions: Floats, curvatures: Floats) -> None:
+    kernel.add_curvature(action, directions, curvatures)
 
 
 class MirrorDescent(ExponentialWeights):

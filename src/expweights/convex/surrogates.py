@@ -56,7 +56,7 @@ def is_linear(surrogate: object) -> bool:
 
 
 def ranks_of(curvature: ArrayLike, name: str, d: int) -> tuple[Floats, Floats]:
-    """Write a curvature as Σ bend·direction·directionᵀ. Return the bends, and a direction a row.
+    """Write a curvature as Σ h·direction·directionᵀ. Return each h, and a direction a row.
 
     It is a positive semidefinite matrix, its diagonal, or a number times I.
     """
@@ -67,11 +67,11 @@ def ranks_of(curvature: ArrayLike, name: str, d: int) -> tuple[Floats, Floats]:
     scales = np.sqrt(
         np.where(matrix.diagonal() > 0.0, matrix.diagonal(), np.abs(matrix).max() or 1)
     )
-    bends, directions = np.linalg.eigh((matrix + matrix.T) / 2.0 / np.outer(scales, scales))
-    if bends[0] < -1e-7 * bends[-1]:
+    curvatures, directions = np.linalg.eigh((matrix + matrix.T) / 2.0 / np.outer(scales, scales))
+    if curvatures[0] < -1e-7 * curvatures[-1]:
         raise InputError(f"{name} has a negative eigenvalue; it must be positive semidefinite.")
-    kept = bends > 1e-14 * bends[-1]
-    return bends[kept], np.ascontiguousarray(directions.T[kept] * scales)
+    kept = curvatures > 1e-14 * curvatures[-1]
+    return curvatures[kept], np.ascontiguousarray(directions.T[kept] * scales)
 
 
 def require_linear(surrogate: object, prior: str) -> None:

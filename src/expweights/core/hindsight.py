@@ -16,27 +16,35 @@ from .sources import RowLoss
 _LARGEST_NEWTON = 1000
 """Beyond this dimension a Hessian costs more than the steps that it saves."""
 
+_PERIOD = 1009
+"""A fingerprint sums the values that lie this far apart. It is prime, unlike most rows' lengths."""
 
-class Watch:
-    """Notices if the memory of some arrays is used again.
 
-    Copying rows would cost more than learning from them, so it keeps a sample of them instead.
+class Fingerprint:
+    """Detects a change to dense or sparse arrays that were not copied.
+
+    It keeps a sample of their values. A full one also keeps sums over all of them, at the cost of a
+    pass, which is little beside keeping a run's actions.
     """
 
-    def __init__(self, message: str, *arrays: Any) -> None:
-        self.message, self.arrays = message, arrays
-        self._seen = self._sample()
+    def __init__(self, name: str, arrays: list[Any], is_full: bool) -> None:
+        self.name, self.arrays, self.is_full = name, arrays, is_full
+        self._first = self._summary()
 
-    def _sample(self) -> Floats:
-        flat = (
-            array.reshape(-1) if isinstance(array, np.ndarray) else array.data
-            for array in self.arrays
-        )
-        return np.concatenate([array[:: (array.size // 500) | 1] for array in flat])
+    def _summary(self) -> Floats:
+        parts = []
+        for array in self.arrays:
+            values = array.reshape(-1) if isinstance(array, np.ndarray) else array.data
+            parts.append(values[:: (values.size // 500) | 1])
+            if self.is_full:
+                periods, rest = np.split(values, [values.size - values.size % _PERIOD])
+                with np.errstate(over="ignore", invalid="ignore"):
+                    parts += periods.reshape(-1, _PERIOD).sum(axis=0, dtype=np.float64), rest
+        return np.concatenate(parts)
 
     def require_unchanged(self) -> None:
-        if not np.array_equal(self._seen, self._sample(), equal_nan=True):
-            raise InputError(self.message)
+        if not np.array_equal(self._first, self._summary(), equal_nan=True):
+            raise InputError(f"{self.name} has changed since this run; pass a copy to ew.play.")
 
 
 class Objective(Protocol):
@@ -56,19 +64,20 @@ class Objective(Protocol):
 
 def _derivatives(loss: MarginLoss, at: Floats, targets: Floats, out: Floats) -> None:
     for t in range(at.size):
-        out[0, t], out[1, t] = loss.slope(at[t], targets[t]), loss.bend(at[t], targets[t])
+        out[0, t], out[1, t] = loss.slope(at[t], targets[t]), loss.curvature(at[t], targets[t])
 
 
+@dataclass(frozen=True, eq=False)
 class Fit:
     """The sum of a loss of linear predictions."""
 
-    def __init__(self, matrix: Any, targets: Floats, loss: MarginLoss) -> None:
-        self.matrix, self.targets, self.loss = matrix, targets, loss
-        message = "X or y has changed since this run; pass a copy to ew.play."
-        self.watch = Watch(message, matrix, targets)
+    matrix: Any
+    targets: Floats
+    loss: MarginLoss
+    fingerprint: Fingerprint
 
     def table(self, predictions: Floats) -> Floats:
-        self.watch.require_unchanged()
+        self.fingerprint.require_unchanged()
         return self.loss.table(predictions, self.targets)
 
     def each(self, points: Floats) -> Floats:
@@ -87,10 +96,10 @@ class Fit:
     def hessian(self, point: Floats, width: float) -> Floats | None:
         if len(point) > _LARGEST_NEWTON:
             return None
-        bends = np.maximum(self._derivatives(point, width, True)[1], 0.0)
+        curvatures = np.maximum(self._derivatives(point, width, True)[1], 0.0)
         if isinstance(self.matrix, np.ndarray):
-            return np.asarray((self.matrix.T * bends) @ self.matrix)
-        return np.asarray((self.matrix.T.multiply(bends) @ self.matrix).toarray())
+            return np.asarray((self.matrix.T * curvatures) @ self.matrix)
+        return np.asarray((self.matrix.T.multiply(curvatures) @ self.matrix).toarray())
 
     def widths(self) -> list[float]:
         if self.loss in (Named(SQUARE), Named(LOGISTIC), Named(LOG_WEALTH)):
@@ -99,22 +108,22 @@ class Fit:
         scale = spread or float(np.abs(self.targets).max()) or 1.0
         return list(scale * 0.1 ** np.arange(10.0 if isinstance(self.loss, Named) else 7.0))
 
-    def _derivatives(self, point: Floats, width: float, bent: bool) -> Floats:
+    def _derivatives(self, point: Floats, width: float, is_curved: bool) -> Floats:
         predictions, y = np.asarray(self.matrix @ point, np.float64), self.targets
         if self.loss in (Named(ABSOLUTE), Named(HINGE)):
             # Both are |z| up to a linear term, and √(z² + width²) stands in for that.
             rounded = np.hypot(predictions - y, width)
-            slopes, bends = (predictions - y) / rounded, (width / rounded) ** 2 / rounded
+            slopes, curvatures = (predictions - y) / rounded, (width / rounded) ** 2 / rounded
             if self.loss == Named(HINGE):
-                slopes, bends = (slopes - y) / 2.0, bends / 2.0
-            return np.array([slopes, bends])
+                slopes, curvatures = (slopes - y) / 2.0, curvatures / 2.0
+            return np.array([slopes, curvatures])
         if not width:
             return self._exact(predictions)
         # A user's loss may have kinks anywhere, so it is averaged over a window.
         ends = predictions + width, predictions - width
         slopes = np.subtract(*map(self.table, ends))
-        bends = np.subtract(*(self._exact(end)[0] for end in ends)) if bent else slopes
-        return np.array([slopes, bends]) / (2.0 * width)
+        curvatures = np.subtract(*(self._exact(end)[0] for end in ends)) if is_curved else slopes
+        return np.array([slopes, curvatures]) / (2.0 * width)
 
     def _exact(self, predictions: Floats) -> Floats:
         out: Floats = np.empty((2, len(predictions)))
@@ -161,7 +170,7 @@ def _descend(
 ) -> Floats:
     newton = type(domain).mahalanobis is not Domain.mahalanobis
     gradient = objective.gradient(point, width)
-    stiffness = float(np.linalg.norm(gradient)) / (min(domain.diameter, 1.0) or 1.0)
+    inverse_step = float(np.linalg.norm(gradient)) / (min(domain.diameter, 1.0) or 1.0)
     totals: list[float] = []
     for _ in range(2000):
         # Near a kink the steps can go on for ever, each gaining next to nothing.
@@ -171,7 +180,7 @@ def _descend(
             return point
         hessian = objective.hessian(point, width) if newton else None
         if hessian is None or not hessian.any():
-            goal = domain.project(point - gradient / stiffness)
+            goal = domain.project(point - gradient / inverse_step)
         else:
             diagonal = hessian.diagonal()
             hessian += np.diag(1e-12 * np.where(diagonal > 0.0, diagonal, diagonal.max()))
@@ -190,7 +199,7 @@ def _descend(
         else:
             return point
         rise = float((ahead - gradient) @ step)
-        stiffness = rise / float(fraction * step @ step) if rise > 0.0 else stiffness / 4.0
+        inverse_step = rise / float(fraction * step @ step) if rise > 0.0 else inverse_step / 4.0
         point, gradient = point + fraction * step, ahead
     if abs(totals[-100] - totals[-1]) > 1e-4 * size:
         raise ConvergenceError("The search for the best fixed point did not converge.")

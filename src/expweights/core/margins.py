@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .arrays import LARGEST_VALUE, Floats, as_finite, as_floats, require_within
+from .arrays import LARGEST_VALUE, Floats, as_finite, as_floats
 from .callbacks import CalledLoss, ConvexLoss
 from .errors import InputError
 from .jit.lanes import lanes, prefetch
@@ -23,7 +23,7 @@ class MarginLoss(Protocol):
     def slope(self, prediction: float, target: float) -> float:
         """Return a subgradient in the prediction."""
 
-    def bend(self, prediction: float, target: float) -> float:
+    def curvature(self, prediction: float, target: float) -> float:
         """Return the second derivative in the prediction."""
 
     def table(self, predictions: Floats, targets: Floats) -> Floats:
@@ -58,7 +58,7 @@ class Named(NamedTuple):
             return -target if target * prediction < 1.0 else 0.0
         return -1.0 / prediction if prediction > 0.0 else math.nan
 
-    def bend(self, prediction: float, target: float) -> float:
+    def curvature(self, prediction: float, target: float) -> float:
         slope = abs(self.slope(prediction, target))
         if self.kind == LOGISTIC:
             return slope * (1.0 - slope)
@@ -90,7 +90,7 @@ class _OwnLoss(NamedTuple):
     def slope(self, prediction: float, target: float) -> float:
         return float(self.loss.slope(prediction, target))
 
-    def bend(self, prediction: float, target: float) -> float:
+    def curvature(self, prediction: float, target: float) -> float:
         step = 1e-3 * max(abs(prediction), abs(target), 1e-100)
         rise = self.slope(prediction + step, target) - self.slope(prediction - step, target)
         return max(rise / (2.0 * step), 0.0)
@@ -158,9 +158,9 @@ class Dense(NamedTuple):
         """Return an entry's column and value."""
         return n, self.rows[t, n]
 
-    def expect(self, t: int) -> None:
+    def prefetch_row(self, t: int) -> None:
         """Hint that row t will soon be read."""
-        for k in lanes(min(self.rows.shape[1], 64)):
+        for k in lanes(min(self.rows.shape[1] + 7, 64)):  # A row may start within a cache line.
             prefetch(self.rows[t], k)
 
 
@@ -197,14 +197,18 @@ class Sparse(NamedTuple):
     def entry(self, t: int, n: int) -> tuple[int, float]:
         return np.int64(self.columns[n]), self.values[n]  # type: ignore[return-value]
 
-    def expect(self, t: int) -> None:
-        pass
+    def prefetch_row(self, t: int) -> None:
+        first, stop = self.span(t)
+        values, columns = self.values[first:], self.columns[first:]
+        for k in lanes(min(stop - first + 7, 256) & -8):
+            prefetch(values, k)
+            prefetch(columns, k)
 
 
 def as_design(X: Any, name: str, d: int) -> tuple[Any, Dense | Sparse]:
     """Return a dense or SciPy sparse table as a matrix and as a kernel, over the same memory.
 
-    A dense table's entries are not checked here, since that would cost as much as learning from it.
+    The values are not checked here, since that would cost as much as learning from them.
     """
     if not hasattr(X, "tocsr"):
         table = as_floats(X, name, (None, d))
@@ -213,17 +217,27 @@ def as_design(X: Any, name: str, d: int) -> tuple[Any, Dense | Sparse]:
         raise InputError(f"{name} must have {d} columns, like the learner, not shape {X.shape}.")
     matrix = X.tocsr()
     try:
-        matrix.check_format()
+        matrix.check_format(full_check=False)
+        # As unsigned numbers, negative columns are huge, so one pass finds both kinds of fault.
+        if _unsigned(matrix.indices).max(initial=0) >= d or (np.diff(matrix.indptr) < 0).any():
+            raise ValueError("an index is out of range")
     except ValueError as error:
         raise InputError(f"{name} is not a valid sparse matrix: {error}.") from None
     if not matrix.has_canonical_format:
         matrix = matrix.copy()
         matrix.sum_duplicates()
-    values = as_floats(matrix.data, name)
-    with np.errstate(over="ignore", invalid="ignore"):
-        if not values @ values <= LARGEST_VALUE**2:  # One pass, where the exact check takes two.
-            require_within(values, f"{name}.data", -LARGEST_VALUE, LARGEST_VALUE)
-    # Unsigned indices spare compiled code a test for counting from the end.
-    columns = np.ascontiguousarray(matrix.indices).view(f"u{matrix.indices.itemsize}")
     starts = matrix.indptr.astype(np.uint64)
-    return matrix, Sparse(values, columns, starts)
+    return matrix, Sparse(as_floats(matrix.data, name), _unsigned(matrix.indices), starts)
+
+
+def _unsigned(indices: NDArray[Any]) -> NDArray[np.unsignedinteger[Any]]:
+    """View indices as unsigned, which spares compiled code a test for counting from the end."""
+    return np.ascontiguousarray(indices).view(f"u{indices.itemsize}")
+
+
+def require_finite_rows(design: Dense | Sparse, name: str) -> None:
+    """Refuse a table with NaN, infinity or a value beyond `LARGEST_VALUE`, naming the first."""
+    values = design[0]
+    with np.errstate(over="ignore", invalid="ignore"):
+        if not np.vdot(values, values) <= LARGEST_VALUE**2:  # The exact check takes two passes.
+            as_finite(values, name if isinstance(design, Dense) else f"{name}.data")

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from .arrays import LARGEST_VALUE, Floats, as_finite, require_within
 from .domains import Domain
 from .errors import InputError
-from .hindsight import Fit, RowTotal, Watch
+from .hindsight import Fingerprint, Fit, RowTotal
 from .kernels import copy_state, map_state
 from .learner import FeedbackSource, Game, Learner, allocate_actions
 from .margins import (
@@ -22,11 +22,10 @@ from .margins import (
     as_design,
     as_margin_loss,
     as_targets,
+    require_finite_rows,
 )
-from .runs import LossRun, Origin, Run
+from .runs import LossRun, Run, RunInputs
 from .sources import Examples, NoCurvature, OutOfRangeError, RangeCheck, RowCosts, RowLoss
-
-_ROWS_CHANGED = "The rows have changed since this run; pass a copy to ew.play."
 
 
 @overload
@@ -105,9 +104,10 @@ def _play_rows(learner: Any, rows: Any, keep_actions: bool) -> Run:
     else:
         table = as_finite(rows, "feedback", (None, None)).copy()  # `regret` will need it.
         losses = np.empty(len(table))
-    origin = Origin(_before(learner), table, Watch(_ROWS_CHANGED, table), partial(_on_rows, table))
+    fingerprint = Fingerprint("The table", [table], is_full=keep_actions)
+    inputs = RunInputs(_before(learner), table, fingerprint, partial(_on_rows, table))
     actions = _on_rows(table, learner, slice(None), keep_actions, losses)
-    return Run(actions, deepcopy(learner), origin, losses)
+    return Run(actions, deepcopy(learner), inputs, losses)
 
 
 def _on_rows(
@@ -130,9 +130,11 @@ def _on_rows(
 def _play_costs(learner: Any, rows: ArrayLike, loss: RowLoss, keep_actions: bool) -> LossRun:
     table = as_finite(rows, "rows", (None, None)).copy()
     again, losses = partial(_on_costs, table, loss), np.empty(len(table))
-    origin = Origin(_before(learner), table, Watch(_ROWS_CHANGED, table), again)
+    inputs = RunInputs(
+        _before(learner), table, Fingerprint("The table", [table], is_full=False), again
+    )
     actions = again(learner, slice(None), keep_actions, losses)
-    return LossRun(actions, deepcopy(learner), origin, losses, None, RowTotal(table, loss))
+    return LossRun(actions, deepcopy(learner), inputs, losses, None, RowTotal(table, loss))
 
 
 def _on_costs(
@@ -160,16 +162,16 @@ def _play_examples(
 ) -> LossRun:
     loss = as_margin_loss(choice)
     matrix, design = as_design(rows, _table_name(loss), _dimension(learner))
-    fit = Fit(matrix, as_targets(y, loss, matrix.shape[0]), loss)
+    targets = as_targets(y, loss, matrix.shape[0])
+    fingerprint = Fingerprint("X or y", [matrix, targets], is_full=keep_actions)
+    fit = Fit(matrix, targets, loss, fingerprint)
     if loss == Named(LOG_WEALTH):
         remedy = "A price relative is today's price over yesterday's: add 1 to returns."
         require_within(design[0], _table_name(loss), 0.0, LARGEST_VALUE, remedy)
         _require_portfolios(learner)
-    origin = Origin(_before(learner), matrix, fit.watch, partial(_on_part_of_fit, fit))
-    actions, predictions = _on_examples(
-        learner, design, fit.targets, loss, keep_actions, origin.before
-    )
-    return LossRun(actions, deepcopy(learner), origin, None, predictions, fit)
+    inputs = RunInputs(_before(learner), matrix, fingerprint, partial(_on_part_of_fit, fit))
+    actions, predictions = _on_examples(learner, design, targets, loss, keep_actions, inputs.before)
+    return LossRun(actions, deepcopy(learner), inputs, None, predictions, fit)
 
 
 def _on_part_of_fit(fit: Fit, learner: Any, part: slice, keep_actions: bool) -> Floats | None:
@@ -190,11 +192,11 @@ def _on_examples(
     check, predictions = RangeCheck(low=low, high=high), np.empty(len(targets))
     examples = Examples(design, targets, loss, curvature_sink, predictions, check)
     if not streams_as_compiled(learner):  # Such a learner cannot be rolled back.
-        as_finite(design[0], _table_name(loss))
+        require_finite_rows(design, _table_name(loss))
     try:
         return _follow(learner, examples, keep_actions, before), predictions
     except OutOfRangeError:
-        _explain(learner, examples, _table_name(loss))
+        _refuse_round(learner, examples, _table_name(loss))
 
 
 def _table_name(loss: MarginLoss) -> str:
@@ -224,9 +226,9 @@ def _follow(
     return actions if keep_actions else None
 
 
-def _explain(learner: Any, examples: Examples, name: str) -> NoReturn:
-    """Say why a round's prediction or gradient was out of range."""
-    as_finite(examples.design[0], name)
+def _refuse_round(learner: Any, examples: Examples, name: str) -> NoReturn:
+    """Raise an error that says why a round's prediction or gradient was out of range."""
+    require_finite_rows(examples.design, name)
     t, (low, high) = int(examples.check.round), _feedback_range(learner)
     if name == "relatives" and not examples.predictions[t] > 0.0:
         message = f"The portfolio loses everything at row {t}, so its log-wealth is undefined."

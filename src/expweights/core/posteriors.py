@@ -26,10 +26,8 @@ class Discrete:
     def kl(self, other: Self | ArrayLike) -> float:
         """Return KL(self‖other), for other masses on the same points, such as `learner.prior`."""
         given = other.masses if isinstance(other, Discrete) else other
-        masses, held = (
-            as_distribution(given, "The other's masses", len(self.masses)),
-            self.masses > 0,
-        )
+        masses = as_distribution(given, "The other's masses", len(self.masses))
+        held = self.masses > 0.0
         with np.errstate(divide="ignore"):
             logs = np.log(self.masses[held]) - np.log(masses[held])
         return max(float(self.masses[held] @ logs), 0.0)

@@ -15,7 +15,7 @@ from .arrays import Floats, Ints, as_finite
 from .curves import RoundByRound
 from .domains import Domain
 from .errors import InputError
-from .hindsight import Fit, Objective, Watch, least
+from .hindsight import Fingerprint, Fit, Objective, least
 from .kernels import copy_state
 from .learner import ROUNDING, Game, Learner
 from .margins import LOG_WEALTH, Named
@@ -25,12 +25,12 @@ _SLOPE_ERROR = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
-class Origin:
-    """All that it takes to play a run again. The rows are the user's own, and not a copy."""
+class RunInputs:
+    """The inputs from which to play a run again. The rows are the user's own, and not a copy."""
 
     before: Any  # A copy of the learner, or only of its `Game`.
     rows: Any
-    watch: Watch
+    fingerprint: Fingerprint
     play: Callable[[Any, slice, bool], Floats | None]  # (learner, rows, keep) -> actions
 
 
@@ -38,7 +38,7 @@ class Origin:
 class Run(RoundByRound):
     """The result of `play`. Regret and bound cover all the learner's rounds, to the run's end.
 
-    The rows are not copied, so the curves and `plot` need them unchanged.
+    The rows are not copied, so the curves and `plot` are refused once they have changed.
     """
 
     actions: Floats | None
@@ -47,7 +47,7 @@ class Run(RoundByRound):
     learner: Any = field(repr=False)
     """A copy of the learner as the run left it."""
 
-    origin: Origin = field(repr=False)
+    inputs: RunInputs = field(repr=False)
 
     measured: Floats | None = field(repr=False)
     """The learner's loss in each round, where playing the round had to compute it."""
@@ -81,7 +81,7 @@ class Run(RoundByRound):
         domain = self._domain()
         if isinstance(self.learner, Learner):
             return domain.minimiser(self.learner.game.summed_feedback)
-        return domain.minimiser(self.origin.rows.sum(axis=0))
+        return domain.minimiser(self.inputs.rows.sum(axis=0))
 
     def _domain(self) -> Domain:
         domain = getattr(self.learner, "comparator_set", None) or getattr(
@@ -94,22 +94,22 @@ class Run(RoundByRound):
     @cached_property
     def _start(self) -> Any:
         """The learner as it was before the run."""
-        if not isinstance(self.origin.before, Game):
-            return self.origin.before
+        if not isinstance(self.inputs.before, Game):
+            return self.inputs.before
         learner = deepcopy(self.learner)
-        copy_state(self.origin.before, learner.game)
+        copy_state(self.inputs.before, learner.game)
         return learner
 
     def _learners_after(self, stops: Ints) -> Iterator[Any]:
         """Yield one learner again and again, as it was after each number of rounds."""
-        self.origin.watch.require_unchanged()
+        self.inputs.fingerprint.require_unchanged()
         learner = deepcopy(self._start)
         for start, stop in pairwise([0, *stops]):
-            self.origin.play(learner, slice(start, stop), False)
+            self.inputs.play(learner, slice(start, stop), False)
             yield learner
 
     def _length(self) -> int:
-        return int(self.origin.rows.shape[0])
+        return int(self.inputs.rows.shape[0])
 
     def _is_linear(self) -> bool:
         """Tell whether the rows went to compiled code as linear losses."""
@@ -124,8 +124,8 @@ class Run(RoundByRound):
 
     def _regrets(self, comparator: ArrayLike) -> Floats:
         """Return each round's loss, less the comparator's."""
-        self.origin.watch.require_unchanged()
-        points, rows = self._points(comparator), self.origin.rows
+        self.inputs.fingerprint.require_unchanged()
+        points, rows = self._points(comparator), self.inputs.rows
         if self.measured is not None:
             if not np.isnan(self.measured).any():
                 return np.asarray(self.measured - rows @ points)
@@ -135,7 +135,7 @@ class Run(RoundByRound):
             )
         actions = self.actions
         if actions is None:
-            actions = self.origin.play(deepcopy(self._start), slice(None), True)
+            actions = self.inputs.play(deepcopy(self._start), slice(None), True)
         assert actions is not None
         # A bandit's rows may end in an intercept, which causes no regret.
         return np.asarray(np.einsum("ij,ij->i", actions - points, rows[:, : points.shape[-1]]))
@@ -174,7 +174,7 @@ def _so_far(learner: Any, comparator: Any) -> Any:
 class LossRun(Run):
     """A run on a loss. Its rounds count in that loss; earlier ones count by their gradients.
 
-    X and y are not copied, so everything that takes or finds a comparator needs them unchanged.
+    X and y are not copied, so whatever takes or finds a comparator is refused once they change.
     """
 
     predictions: Floats | None

@@ -163,14 +163,8 @@ class Mirror(NamedTuple):
     ) -> Self:
         """Start from the member whose natural parameter is `start`."""
         projected, last_gradient = (np.zeros(len(start) * kept) for kept in (lazy, lazy and capped))
-        return cls(
-            LinearUpdate.at(start, lazy),
-            family,
-            rate_rule,
-            projected,
-            last_gradient,
-            MirrorTotals(),
-        )
+        linear = LinearUpdate.at(start, lazy)
+        return cls(linear, family, rate_rule, projected, last_gradient, MirrorTotals())
 
     def act(self, action: Floats) -> None:
         self.settle(action)

@@ -13,14 +13,7 @@ from ..arrays import Floats, as_count, as_positive
 from ..domains import Domain
 from ..errors import InputError
 from ..jit import Callback, call_back, inline
-from ..jit.lanes import (
-    Lanes,
-    inside,
-    lanes,
-    minimum,
-    smallest,
-    where,
-)
+from ..jit.lanes import Lanes, inside, lanes, minimum, smallest, where
 from ..kernels import Scalars
 from ..vectors import dot, magnitude, squared_distance
 from .linear import LARGEST_RATE, LinearUpdate, RateRule

@@ -3,6 +3,7 @@
 import warnings
 
 import numpy as np
+from scipy import sparse
 from timing import least_seconds
 
 import expweights as ew
@@ -57,6 +58,12 @@ def scikit_learn():
             for model in (SGDRegressor(**one_pass), OnlineRegressor())
         }
         compare(f"scikit-learn: fit, a row of {width} features", len(wide), fits)
+    few = sparse.random_array((rows, 100_000), density=5e-4, format="csr", rng=rng)
+    fits = {
+        type(model).__name__: lambda model=model: model.fit(few, y)
+        for model in (SGDRegressor(**one_pass), OnlineRegressor())
+    }
+    compare("scikit-learn: fit, a row with 50 of 100,000 features", rows, fits)
 
 
 def river():
@@ -87,6 +94,7 @@ def river():
     compare("River: predict_one and learn_one, ten regressors", len(rows), streams)
     rows, logistic = list(datasets.Phishing()), linear_model.LogisticRegression
     classifiers = {
+        "the ten models alone": ten(logistic),
         "VotingClassifier": [ensemble.VotingClassifier(ten(logistic))],
         "EnsembleClassifier": [EnsembleClassifier(ten(logistic))],
     }

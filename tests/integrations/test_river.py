@@ -6,7 +6,7 @@ import pytest
 import expweights as ew
 
 pytest.importorskip("river")
-from river import base, checks, datasets, dummy, evaluate, metrics, naive_bayes
+from river import base, checks, datasets, dummy, evaluate, linear_model, metrics, naive_bayes, stats
 
 from expweights.integrations.river import EnsembleClassifier, EnsembleRegressor
 
@@ -134,3 +134,32 @@ def test_the_classifier_forecasts_as_a_combiner_does():
         ensemble.learn_one({}, label)
         ensemble = pickle.loads(pickle.dumps(ensemble)) if t == 20 else ensemble
     assert ensemble.combiner.regret(1) == pytest.approx(live.regret(1))
+
+
+def test_the_regressor_forecasts_as_a_combiner_does_whatever_the_order_of_calls():
+    rng = np.random.default_rng(0)
+    ensemble = EnsembleRegressor(map(Weighted, "abc"), "squint")
+    live = ew.Combiner("squint")
+    for t in range(200):
+        x = dict(zip("abc", rng.normal(size=3).tolist(), strict=True))
+        if rng.random() < 0.2:
+            x["b"] = [None, np.nan, np.inf][t % 3]
+        said = [x[model.name] for model in ensemble]
+        said = np.array([np.nan if each == np.inf else each for each in said], float)
+        if rng.random() < 0.7:
+            assert ensemble.predict_one(x) == pytest.approx(live.peek(said), rel=1e-12)
+        if rng.random() < 0.2:
+            ensemble.predict_one(dict.fromkeys("abc", 9.0))
+        ensemble.learn_one(x, np.float32(0.5) if t % 7 == 0 else 0.5)
+        live.learn(said, 0.5)
+    assert ensemble.weights == pytest.approx(list(live.weights().values()), rel=1e-12)
+
+
+@pytest.mark.parametrize("missing", [None, np.nan])
+def test_a_missing_target_spoils_no_model(missing):
+    models = [linear_model.LinearRegression(), dummy.StatisticRegressor(stats.Mean())]
+    ensemble, x = EnsembleRegressor(models, "squint"), {"a": 1.0}
+    ensemble.learn_one(x, 1.0)
+    before = ensemble.predict_one(x)
+    ensemble.learn_one(x, missing)
+    assert ensemble.predict_one(x) == before > 0

@@ -185,3 +185,16 @@ def test_refusals_name_the_remedy(rows):
         with pytest.raises(ew.InputError, match=remedy):
             call()
     assert not hasattr(OnlineClassifier(loss="hinge"), "predict_proba")
+
+
+@pytest.mark.parametrize(
+    "estimator", [ForecastCombiner("squint"), OnlineRegressor(), OnlineClassifier()], ids=repr
+)
+def test_a_refused_fit_leaves_the_last_one_whole(rows, estimator):
+    X, y = rows[0], np.sign(rows[1])
+    before = estimator.fit(X, y).predict(X)
+    with pytest.raises(ew.InputError, match=r"1e\+200"):
+        estimator.fit(np.full((2, 9), 1e200), [-1.0, 1.0])
+    np.testing.assert_array_equal(estimator.predict(X), before)
+    with pytest.raises(ValueError, match="9 features"):
+        estimator.partial_fit(np.ones((1, 9)), np.ones(1))

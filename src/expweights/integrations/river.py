@@ -21,25 +21,31 @@ from .rows import RowCalls
 
 Features = dict[Any, Any]
 
-_DISSENT = 1e-3
+_MASS_ON_OTHER_LABELS = 1e-3
+"""Against 1 on the label that a model predicts, if it gives no probabilities. Log loss needs some."""
 
 
-class _LatestForecasts:
-    """The models' forecasts of the last row predicted, which spare `learn_one` asking again."""
+class _Cache:
+    """What an ensemble keeps only for speed. A copy starts empty."""
 
-    row: tuple[list[Any], Floats] | None = None
+    row_calls: RowCalls | None = None
+    features: list[Any] | None = None
+    """The names and values of the last row predicted, until something is learned."""
 
-    def keep(self, x: Features, forecasts: Floats) -> None:
-        self.row = [*x, *x.values()], forecasts
+    forecasts: list[Any]
+    """The models' forecasts of that row, which spare `learn_one` asking again."""
 
-    def take(self, x: Features) -> Floats | None:
-        """Return them if `x` holds the very same objects, and forget them either way."""
-        row, self.row = self.row, None
-        is_same = row and len(row[0]) == 2 * len(x) and all(map(is_, row[0], [*x, *x.values()]))
-        return row[1] if row and is_same else None
+    is_in_row_calls = False
+
+    def take(self, x: Features) -> bool:
+        """Tell whether `x` holds the very same objects as that row, and forget the row."""
+        last, self.features = self.features, None
+        return (
+            last is not None and len(last) == 2 * len(x) and all(map(is_, last, [*x, *x.values()]))
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _LatestForecasts, ()
+        return _Cache, ()
 
 
 def _takes_weights(model: Any) -> bool:
@@ -64,51 +70,81 @@ class _Ensemble(base.Ensemble):
         super().__init__(models)
         self.rule, self.loss = rule, loss
         self.combiner = Combiner(rule, loss, classes=classes)
-        self._heaviest = 0.0
-        self._latest = _LatestForecasts()
+        self._largest_weight = 0.0
+        self._cache = _Cache()
 
     def learn_one(self, x: Features, y: Any, w: float | None = None) -> None:
         """Score the models on `x` before they have seen `y`, and then train them.
 
         A weight `w` goes to every model. The combiner counts the row by `w` over the largest so far.
         """
-        weight, options = (1.0, {}) if w is None else (as_weight(w, "w"), {"w": w})
-        if options:
+        weight = 1.0 if w is None else as_weight(w, "w")
+        if w is not None:
             for model in self.data:
                 if not _takes_weights(model):
                     raise InputError(f"{model} takes no weight; leave out w, or that model.")
-        heaviest, forecasts = max(self._heaviest, weight), self._latest.take(x)
+        largest = max(self._largest_weight, weight)
+        was_predicted = self._cache.take(x)
         if weight:
-            forecasts = self._forecasts(x) if forecasts is None else forecasts
-            share = None if weight == heaviest else np.full(len(self.data), weight / heaviest)
-            self._learn(forecasts, y, share)
-        self._heaviest = heaviest
-        for model in self.data:
-            model.learn_one(x, y, **options)
+            self._learn_weights(x, y, weight / largest, was_predicted)
+        self._largest_weight = largest
+        if w is None:
+            for model in self.data:
+                model.learn_one(x, y)
+        else:
+            for model in self.data:
+                model.learn_one(x, y, w=w)
 
-    def _combined(self, x: Features) -> Any:
-        forecasts = self._forecasts(x)
-        self._latest.keep(x, forecasts)
-        return self._peek(forecasts)
+    def _learn_weights(self, x: Features, y: Any, confidence: float, was_predicted: bool) -> None:
+        cache = self._cache
+        forecasts = cache.forecasts if was_predicted else self._forecasts(x)
+        with self.combiner._lock:
+            if confidence == 1.0 and (calls := self._row_calls()) is not None:
+                row = None if was_predicted and cache.is_in_row_calls else forecasts
+                if (outcome := self._outcome(y)) is not None and calls.learn(row, outcome):
+                    return
+            confidences = None if confidence == 1.0 else np.full(len(self.data), confidence)
+            self.combiner.learn(self._as_array(forecasts), y, confidence=confidences)
+            if self._row_calls() is None and self.combiner.series == [None]:
+                cache.row_calls = RowCalls(self.combiner.model)
 
-    def _peek(self, forecasts: Floats) -> Any:
-        return self.combiner.peek(forecasts)
+    def _combined(self, x: Features) -> list[float]:
+        """Return the combined forecast of each output."""
+        cache, forecasts = self._cache, self._forecasts(x)
+        with self.combiner._lock:
+            calls = self._row_calls()
+            combined = None if calls is None else calls.forecast(forecasts)
+            cache.features, cache.forecasts = [*x, *x.values()], forecasts
+            cache.is_in_row_calls = combined is not None
+        return combined or np.ravel(self.combiner.peek(self._as_array(forecasts))).tolist()
 
-    def _learn(self, forecasts: Floats, y: Any, confidence: Floats | None) -> None:
-        self.combiner.learn(forecasts, y, confidence=confidence)
+    def _row_calls(self) -> RowCalls | None:
+        """Return the fast path, unless the combiner has grown or been replaced since it was made."""
+        calls = self._cache.row_calls
+        return calls if calls and calls.groups is self.combiner.model.groups else None
 
     @property
     def weights(self) -> list[float]:
         """Each model's weight in the next forecast. It is empty until something is learned."""
         return [float(np.mean(weight)) for weight in self.combiner.weights().values()]
 
-    def _forecasts(self, x: Features) -> Floats:
+    def _forecasts(self, x: Features) -> list[Any]:
+        """Return outputs x models, as a flat list."""
+        raise NotImplementedError
+
+    def _as_array(self, forecasts: list[Any]) -> Floats:
+        """Return `_forecasts` as the combiner takes them."""
+        raise NotImplementedError
+
+    def _outcome(self, y: Any) -> float | None:
+        """Return a target as the fast path takes it, or None if the combiner must read it."""
         raise NotImplementedError
 
 
 class EnsembleRegressor(_Ensemble, base.Regressor):
     """Combine River regressors. A model that gives no number, or has diverged, sits out that row.
 
+    A row whose target is None or NaN is skipped, since it would spoil the models for good.
     `rule` and `loss` are those of `ew.Combiner`, and `combiner` has the regret and its certificate.
 
     >>> from river import dummy, stats
@@ -125,14 +161,23 @@ class EnsembleRegressor(_Ensemble, base.Regressor):
     ) -> None:
         super().__init__(models, rule, loss)
 
-    def predict_one(self, x: Features) -> float:
-        return float(self._combined(x))
+    def learn_one(self, x: Features, y: Any, w: float | None = None) -> None:
+        if y is not None and y == y:
+            super().learn_one(x, y, w)
 
-    def _forecasts(self, x: Features) -> Floats:
-        predictions = [model.predict_one(x) for model in self.data]
+    def predict_one(self, x: Features) -> float:
+        return self._combined(x)[0]
+
+    def _forecasts(self, x: Features) -> list[Any]:
+        return [model.predict_one(x) for model in self.data]
+
+    def _as_array(self, forecasts: list[Any]) -> Floats:
         return np.array(
-            [nan if p is None or abs(p) > LARGEST_VALUE else p for p in predictions], float
+            [nan if p is None or abs(p) > LARGEST_VALUE else p for p in forecasts], float
         )
+
+    def _outcome(self, y: Any) -> float | None:
+        return y if isinstance(y, (float, int)) else None
 
     @classmethod
     def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
@@ -163,7 +208,6 @@ class EnsembleClassifier(_Ensemble, base.Classifier):
     ) -> None:
         super().__init__(models, rule, loss, classes)
         self.classes = classes
-        self._row_calls: RowCalls | None = None
 
     def learn_one(self, x: Features, y: Hashable, w: float | None = None) -> None:
         if y not in self.classes:
@@ -173,14 +217,15 @@ class EnsembleClassifier(_Ensemble, base.Classifier):
         super().learn_one(x, y, w)
 
     def predict_proba_one(self, x: Features) -> dict[Hashable, float]:
-        probabilities = self._combined(x).tolist()
+        probabilities = self._combined(x)
         if probabilities[0] != probabilities[0]:
             probabilities = [1 / len(probabilities)] * len(probabilities)
         return dict(zip(self.classes, probabilities, strict=True))
 
-    def _forecasts(self, x: Features) -> Floats:
-        classes, values = self.classes, []
-        for model in self.data:
+    def _forecasts(self, x: Features) -> list[Any]:
+        classes, count = self.classes, len(self.data)
+        values = [0.0] * (len(classes) * count)
+        for position, model in enumerate(self.data):
             try:
                 predictions = model.predict_proba_one(x)
             except NotImplementedError:
@@ -189,35 +234,23 @@ class EnsembleClassifier(_Ensemble, base.Classifier):
             total = 0.0
             for label in classes:
                 total += predictions.get(label, 0.0)
+            total = total or nan
             for label in classes:
-                values.append(predictions.get(label, 0.0) / (total or nan))
-        return np.array(values, float).reshape(-1, len(classes)).T
+                values[position] = predictions.get(label, 0.0) / total
+                position += count
+        return values
 
-    def _peek(self, forecasts: Floats) -> Any:
-        combined = self._by_row(forecasts)
-        return super()._peek(forecasts) if combined is None else combined
+    def _as_array(self, forecasts: list[Any]) -> Floats:
+        return np.array(forecasts, float).reshape(len(self.classes), -1)
 
-    def _learn(self, forecasts: Floats, y: Any, confidence: Floats | None) -> None:
-        if confidence is not None or self._by_row(forecasts, list(self.classes).index(y)) is None:
-            super()._learn(forecasts, y, confidence)
-            is_alone = self.combiner.series == [None]
-            if self._row_calls is None and is_alone:
-                self._row_calls = RowCalls(self.combiner.model)
-
-    def _by_row(self, forecasts: Floats, outcome: float | None = None) -> Floats | None:
-        """Skip the combiner's reading of its input, which takes as long as ten small models do."""
-        calls = self._row_calls
-        if calls is None or calls.groups is not self.combiner.model.groups:
-            self._row_calls = None
-            return None
-        is_same = forecasts.shape[1] == calls.model.forecasters
-        return calls(forecasts, outcome) if is_same else None
+    def _outcome(self, y: Any) -> float | None:
+        return list(self.classes).index(y)
 
     def _vote(self, label: Hashable) -> dict[Hashable, float]:
-        """Stand for a bare label. A little mass on the others keeps log loss finite."""
+        """Return masses for a bare label."""
         if label not in self.classes:
             return {}
-        return dict.fromkeys(self.classes, _DISSENT) | {label: 1.0}
+        return dict.fromkeys(self.classes, _MASS_ON_OTHER_LABELS) | {label: 1.0}
 
     @property
     def _multiclass(self) -> bool:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from copy import copy, deepcopy
 from typing import Any, Self
 
@@ -17,7 +18,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ..convex.linear_model import LinearModel
 from ..core import margins
-from ..core.arrays import LARGEST_VALUE, Floats, Ints, as_count, as_finite, require_within
+from ..core.arrays import LARGEST_VALUE, Floats, Ints, as_count, as_finite
 from ..core.errors import InputError
 from ..core.kernels import map_state
 from ..core.play import play
@@ -53,6 +54,21 @@ def _are_plain_targets(y: Any, count: int) -> bool:
     return is_vector and y.dtype.kind in "fiub" and bool(np.isfinite(y).all())
 
 
+@contextmanager
+def _undone_on_error(estimator: Any) -> Iterator[None]:
+    """Restore an estimator's attributes if a new fit fails.
+
+    `validate_data` records the new features first, and the old model must never get rows of those.
+    """
+    before = dict(vars(estimator))
+    try:
+        yield
+    except BaseException:
+        vars(estimator).clear()
+        vars(estimator).update(before)
+        raise
+
+
 class ForecastCombiner(RegressorMixin, BaseEstimator):
     """Combine forecasts. Each column of `X` is a forecaster, and NaN is no forecast.
 
@@ -73,25 +89,34 @@ class ForecastCombiner(RegressorMixin, BaseEstimator):
         self.rule, self.loss, self.prior = rule, loss, prior
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        return self._learn(X, y, afresh=True)
+        with _undone_on_error(self):
+            return self._learn(X, y, afresh=True)
 
-    def partial_fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        if self._by_row(X, y) is not None:
-            return self
-        return self._learn(X, y, afresh=not hasattr(self, "model_"))
+    def partial_fit(self, X: Any, y: Any) -> Self:
+        if not hasattr(self, "model_"):
+            return self.fit(X, y)
+        if _is_plain(self, X, y) and len(X) == 1:
+            with self._row_calls.lock:
+                if self._row_calls.learn(X, float(y[0])):
+                    return self
+        return self._learn(X, y, afresh=False)
 
-    def predict(self, X: ArrayLike) -> Floats:
-        if (prediction := self._by_row(X)) is not None:
-            return prediction
+    def predict(self, X: Any) -> Floats:
+        if _is_plain(self, X) and len(X) == 1:
+            with self._row_calls.lock:
+                if (prediction := self._row_calls.forecast(X)) is not None:
+                    return np.array(prediction)
         check_is_fitted(self, "model_")
         rows = validate_data(self, X, reset=False, dtype=float, ensure_all_finite="allow-nan")
-        return self._own_model().run(_rounds(rows, np.full(len(rows), np.nan))).predictions[:, 0]
+        return (
+            self._copy_of_model().run(_rounds(rows, np.full(len(rows), np.nan))).predictions[:, 0]
+        )
 
     @property
     def weights_(self) -> Floats:
         """The weights of the next forecast, if every forecaster answers."""
         check_is_fitted(self, "model_")
-        weights: Floats = self._own_model().next_weights()[0, 0]
+        weights: Floats = self._copy_of_model().next_weights()[0, 0]
         return weights
 
     def _learn(self, X: ArrayLike, y: ArrayLike, afresh: bool) -> Self:
@@ -101,19 +126,14 @@ class ForecastCombiner(RegressorMixin, BaseEstimator):
         if afresh:
             model = Model(self.rule, self.loss, forecasters=rows.shape[1], prior=self.prior)
         else:
-            model = self._own_model()
+            model = self._copy_of_model()
         model.run(_rounds(rows, outcomes.astype(float)))
         self.model_: Model = model
         self._row_calls = RowCalls(model)
         return self
 
-    def _by_row(self, X: Any, y: Any = _NO_TARGETS) -> Floats | None:
-        if not (hasattr(self, "model_") and _is_plain(self, X, y) and len(X) == 1):
-            return None
-        return self._row_calls(X[0], None if y is _NO_TARGETS else float(y[0]))
-
-    def _own_model(self) -> Model:
-        """A copy to work in, as a row may be refused and joblib may load arrays read-only."""
+    def _copy_of_model(self) -> Model:
+        """Return a copy to work in, since a row may be refused and joblib may load arrays read-only."""
         with self._row_calls.lock:
             if not isinstance(self.model_.rule, str):
                 return deepcopy(self.model_)
@@ -160,10 +180,10 @@ class _Learners:
 
 
 class _Linear(BaseEstimator):
-    """What the linear estimators share. A target is a number, or the index of a class."""
+    """The base of the linear estimators. A target is a number, or the index of a class."""
 
     named_losses: tuple[str, str]
-    """The default, and the other."""
+    """The losses that may be given by name. The first is the default."""
 
     def __init__(
         self,
@@ -204,14 +224,14 @@ class _Linear(BaseEstimator):
         self.learners_ = [self.learner(features + intercept) for _ in range(count)]
         return _Learners(self.learners_, self._loss, intercept, classes > 0)
 
-    def _learn(self, model: LinearModel | _Learners, X: Any, targets: Floats, sweeps: bool) -> Self:
-        """Make `fit`'s passes if it `sweeps`, and otherwise one in order. Then keep the model."""
+    def _learn(self, model: LinearModel | _Learners, X: Any, targets: Floats, is_fit: bool) -> Self:
+        """Make `fit`'s passes, or else `partial_fit`'s one in order. Then keep the model."""
         count, rows = len(targets), X
         if isinstance(model, LinearModel):
             rows = margins.as_design(X, "X", X.shape[1])[1]
-            require_within(rows[0], "X", -LARGEST_VALUE, LARGEST_VALUE)
-        rng = check_random_state(self.random_state) if sweeps and self.shuffle else None
-        for _ in range(as_count(self.passes, "passes") if sweeps else 1):
+            margins.require_finite_rows(rows, "X")
+        rng = check_random_state(self.random_state) if is_fit and self.shuffle else None
+        for _ in range(as_count(self.passes, "passes") if is_fit else 1):
             model.learn(rows, targets, np.arange(count) if rng is None else rng.permutation(count))
         self._model = model
         return self
@@ -251,10 +271,11 @@ class OnlineRegressor(RegressorMixin, _Linear):
     named_losses = ("square", "absolute")
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        return self._fit(X, y, afresh=True, sweeps=True)
+        with _undone_on_error(self):
+            return self._fit(X, y, afresh=True, is_fit=True)
 
     def partial_fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        return self._fit(X, y, afresh=not self.__sklearn_is_fitted__(), sweeps=False)
+        return self._fit(X, y, afresh=not self.__sklearn_is_fitted__(), is_fit=False)
 
     def predict(self, X: ArrayLike) -> Floats:
         return self._margins(X)[:, 0]
@@ -267,12 +288,11 @@ class OnlineRegressor(RegressorMixin, _Linear):
     def intercept_(self) -> float:
         return float(self._coefficients()[0, 0])
 
-    def _fit(self, X: ArrayLike, y: ArrayLike, afresh: bool, sweeps: bool) -> Self:
+    def _fit(self, X: ArrayLike, y: ArrayLike, afresh: bool, is_fit: bool) -> Self:
         rows, outcomes = self._checked(X, y, reset=afresh)
         targets = as_finite(outcomes, "y")
-        return self._learn(
-            self._new_model(targets) if afresh else self._model, rows, targets, sweeps
-        )
+        model = self._new_model(targets) if afresh else self._model
+        return self._learn(model, rows, targets, is_fit)
 
 
 class OnlineClassifier(ClassifierMixin, _Linear):
@@ -289,8 +309,9 @@ class OnlineClassifier(ClassifierMixin, _Linear):
     named_losses = ("logistic", "hinge")
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        rows, labels = self._checked(X, y, reset=True)
-        return self._start(rows, labels, labels, sweeps=True)
+        with _undone_on_error(self):
+            rows, labels = self._checked(X, y, reset=True)
+            return self._start(rows, labels, labels, is_fit=True)
 
     def partial_fit(self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
         """Learn from more rows. The first call needs all the `classes` that will come."""
@@ -301,14 +322,14 @@ class OnlineClassifier(ClassifierMixin, _Linear):
                 "The first partial_fit needs classes=, with every label that may come."
             )
         if afresh:
-            return self._start(rows, labels, np.asarray(classes), sweeps=False)
+            return self._start(rows, labels, np.asarray(classes), is_fit=False)
         if not (
             classes is None
             or np.array_equal(classes, self.classes_)
             or np.array_equal(unique_labels(classes), self.classes_)
         ):
             raise InputError(f"classes must stay {self.classes_.tolist()}, as in the first call.")
-        return self._learn(self._model, rows, _indices(labels, self.classes_), sweeps=False)
+        return self._learn(self._model, rows, _indices(labels, self.classes_), is_fit=False)
 
     def decision_function(self, X: ArrayLike) -> Floats:
         """Return each class's margin; with two classes, that of the second alone."""
@@ -336,13 +357,15 @@ class OnlineClassifier(ClassifierMixin, _Linear):
     def intercept_(self) -> Floats:
         return self._coefficients()[:, 0]
 
-    def _start(self, rows: Any, labels: NDArray[Any], every: NDArray[Any], sweeps: bool) -> Self:
-        check_classification_targets(every)
-        classes = np.unique(every)
+    def _start(
+        self, rows: Any, labels: NDArray[Any], all_labels: NDArray[Any], is_fit: bool
+    ) -> Self:
+        check_classification_targets(all_labels)
+        classes = np.unique(all_labels)
         if len(classes) < 2:
             raise InputError("There is only one class, and a classifier needs two or more.")
         targets = _indices(labels, classes)
-        self._learn(self._new_model(targets, len(classes)), rows, targets, sweeps)
+        self._learn(self._new_model(targets, len(classes)), rows, targets, is_fit)
         self.classes_: NDArray[Any] = classes
         return self
 

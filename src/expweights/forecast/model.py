@@ -21,6 +21,7 @@ from .loop import (
     ACCEPTED,
     FIRST_OUTCOME,
     FIRST_ROW,
+    GROUP,
     STOP_OUTCOME,
     STOP_ROW,
     Group,
@@ -254,8 +255,11 @@ class Model:
                 groups = with_own_scratch(groups)
                 if len(played.memos) < rounds.rows:
                     own = played._replace(memos=np.zeros_like(played.memos))
+            read = events
+            if isinstance(events, Rounds):
+                read = events.in_memory(job[0][:, GROUP].min(), job[0][:, GROUP].max())
             for call in job:
-                refused = bind(walk, groups, self.task, events, order, own, call)()
+                refused = bind(walk, groups, self.task, read, order, own, call)()
                 if refused != ACCEPTED:
                     raise self.refusal(rounds, refused)
                 if progress is not None:

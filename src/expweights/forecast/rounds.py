@@ -1,11 +1,12 @@
 """The one shape that every table is reduced to, and what comes back for it."""
 
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ..core.arrays import Floats, Ints
+from .lazy import LazyRows, windows
 from .rules.protocol import Row
 
 Members = NDArray[np.int32]
@@ -24,7 +25,7 @@ class Rounds(NamedTuple):
     Compiled code reads these arrays as they are, so build them with `of`.
     """
 
-    forecasts: Floats  # rows x outputs x forecasters. NaN is no forecast.
+    forecasts: Floats  # rows x outputs x forecasters. NaN is no forecast. It may be `LazyRows`.
     outcomes: Floats  # NaN is unknown. A class is given by its index.
     issued: Ints
     known: Ints  # Later than the row's own `issued`.
@@ -37,6 +38,7 @@ class Rounds(NamedTuple):
     # Sparse rows hold only some forecasters, and this says whose each column is: rows x columns,
     # with -1 past a row's last. If it has no columns, column k is forecaster k in every row.
     members: Members
+    first_row: int = 0  # The row that `forecasts` starts with. Only the loop sees another.
 
     @classmethod
     def of(
@@ -62,7 +64,7 @@ class Rounds(NamedTuple):
         rows = np.size(outcomes)
         issued = integers(np.zeros(rows, np.int64) if issued is None else issued)
         return cls(
-            floats(forecasts),
+            cast(Floats, forecasts) if isinstance(forecasts, LazyRows) else floats(forecasts),
             floats(outcomes),
             issued,
             integers(issued + 1 if known is None else known),
@@ -88,7 +90,8 @@ class Rounds(NamedTuple):
     def forecasts_of(self, forecaster: int) -> Floats:
         """Return one forecaster's forecasts, as rows x outputs."""
         if not self.is_sparse:
-            return self.forecasts[..., forecaster]
+            pieces = (self.forecasts[rows, :, forecaster] for rows in windows(self.forecasts.shape))
+            return np.concatenate([piece.copy() for piece in pieces])
         rows, columns = np.nonzero(self.members == forecaster)
         found = np.full(self.forecasts.shape[:2], np.nan)
         found[rows] = self.forecasts[rows, :, columns]
@@ -113,13 +116,21 @@ class Rounds(NamedTuple):
     def row(self, index: int) -> Row:
         series = self.series[index] if self.series.size else 0
         horizon = self.horizon[index] if self.horizon.size else 0
-        return Row(self.forecasts[index], self.confidence[index], series, horizon)
+        return Row(self.forecasts[index - self.first_row], self.confidence[index], series, horizon)
 
     def take(self, rows: Ints, group_starts: Ints) -> Self:
         """Return some of the rows, divided into groups anew."""
-        by_row = {name: part for name, part in self._asdict().items() if name != "group_starts"}
+        by_row = self._asdict()
+        del by_row["group_starts"], by_row["first_row"]
         taken = {name: part[rows] for name, part in by_row.items() if len(part)}
         return self._replace(group_starts=group_starts, **taken)
+
+    def in_memory(self, first_group: int = 0, last_group: int = -2) -> Self:
+        """Return rounds that the loop can read, at least in some groups."""
+        if not isinstance(self.forecasts, LazyRows):
+            return self
+        first, stop = self.group_starts[[first_group, last_group + 1]].tolist()
+        return self._replace(forecasts=self.forecasts[np.arange(first, stop)], first_row=first)
 
     def learning_order(self) -> Ints:
         """Return the rows sorted by group and then by `known`."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -185,6 +186,6 @@ def _learn(
     prior: Mapping[str, float] | None,
 ) -> Result:
     arranged = arrange(layout, layout.read(frame.table), outcomes)
-    job = Job(layout, arranged, rule, loss, prior)
+    job = Job(layout, replace(arranged, may_read_late=frame.native is None), rule, loss, prior)
     with reporting(progress, len(arranged.outcomes) * job.part_count) as report:
         return Result(frame, job, job.play(report))

@@ -68,6 +68,7 @@ def compare(
     part, job, notes = result.run.parts[0], result._job, list(result.run.notes)
 
     def played() -> Iterator[PlayedRule]:
+        rounds = part.rounds.in_memory()
         with reporting(progress, part.rounds.rows * (len(chosen) - 1)) as report:
             for name, rule in chosen.items():
                 if rule is first:
@@ -81,7 +82,7 @@ def compare(
                     notes.append(f"Left out {name}. {str(error).split('. ')[0].rstrip('.')}.")
                     continue
                 with locating_errors(job.layout, job.arranged, part.outputs):
-                    predictions = model.run(part.rounds, progress=report).predictions
+                    predictions = model.run(rounds, progress=report).predictions
                 yield name, predictions, model.absurd
 
     summary: JsonDict = ranking(result.run, played()) | {"notes": notes}

@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core.arrays import Floats, Ints
+from ..forecast.lazy import with_rows
 from ..forecast.rules.outliers import Absurd
 from ..forecast.scoring import blocks, zeroed
 from ..tables.record import ModelRecord, RunRecord
@@ -79,8 +80,11 @@ def without_absurd(
     if not len(far.rows):
         return Absurd.of(count), record
     ours, outcomes = record.predictions[far.rows, far.outputs], run.outcomes[far.rows]
-    cleaned = forecasts.copy()
-    cleaned[far.take(~(np.abs(far.values - outcomes) < np.abs(ours - outcomes)))[:3]] = np.nan
+    wrong = far.take(~(np.abs(far.values - outcomes) < np.abs(ours - outcomes)))
+    rows, at = np.unique(wrong.rows, return_inverse=True)
+    cleaned = forecasts[rows]
+    cleaned[at, wrong.outputs, wrong.columns] = np.nan
+    cleaned = with_rows(forecasts, rows, cleaned)
     return far.noted(count), replace(record, rounds=record.rounds._replace(forecasts=cleaned))
 
 

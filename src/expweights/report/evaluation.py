@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from ..core.arrays import Floats, Ints
 from ..forecast.last_outcome import NO_ROW, last_known_rows
+from ..forecast.lazy import lazy_rows
 from ..forecast.losses import Task
 from ..forecast.rules.outliers import Absurd
 from ..forecast.scoring import MEAN, OURS, Mask, Scored, Tally, forecasters, paired_losses, score
@@ -21,6 +22,11 @@ from .significance import Contrast, diebold_mariano
 
 MOST_OVERLAP_ROWS = 50_000
 """How far ahead rows are forecast is judged from a sample of so many."""
+
+
+def _last_outcomes(outcomes: Floats, last_rows: Ints, outputs: int, rows: Ints) -> Floats:
+    last = np.where(last_rows[rows] == NO_ROW, np.nan, outcomes[last_rows[rows]])
+    return np.broadcast_to(last[:, None], (len(rows), outputs))
 
 
 @dataclass(frozen=True)
@@ -111,10 +117,10 @@ class Evaluation:
         """The benchmarks' forecasts, and then the last outcome, each as rows x outputs."""
         if not has_last_outcome(self.task):
             return [*self.benchmarks.values()]
-        last = self.record.rounds.outcomes[self.last_rows]
-        last[self.last_rows == NO_ROW] = np.nan
-        shape = self.record.predictions.shape
-        return [*self.benchmarks.values(), np.broadcast_to(last[:, None], shape)]
+        read = partial(
+            _last_outcomes, self.record.rounds.outcomes, self.last_rows, self.task.outputs
+        )
+        return [*self.benchmarks.values(), lazy_rows(self.record.predictions.shape, read)]
 
     @cached_property
     def scored(self) -> Scored:

@@ -10,7 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from ..core.arrays import Floats, Ints
-from ..forecast.rounds import Members, Rounds
+from ..forecast.rounds import Rounds
 from .codes import Factor, TimeIndex, dense_ranks, first_rows, joint_key
 from .grouping import Grouping, ModelIndices
 from .horizons import future_horizons
@@ -22,6 +22,8 @@ from .table import Table, counted, listing
 from .timing import Timing, find_timing
 from .truth import Truth, read_truth
 from .zeros import placeholder_zeros
+
+LEAST_LAZY_CELLS, LEAST_LAZY_GROUPS = 2**23, 8
 
 
 @dataclass(frozen=True)
@@ -40,9 +42,15 @@ class Arrangement:
     latest: Floats
     notes: tuple[str, ...] = ()
     benchmark_names: tuple[str, ...] = ()
+    # Whether nobody can change the table's cells, so that its forecasts need no copy.
+    may_read_late: bool = False
 
     def rounds(self, outputs: Outputs) -> Rounds:
-        group, (forecasts, members) = self.indices.group, self._stacked(outputs)
+        group = self.indices.group
+        cells = len(group) * len(outputs.suffixes) * len(outputs.forecasters)
+        # The loop needs a whole group at once, so only many groups leave memory to save.
+        lazily = self.may_read_late and cells > LEAST_LAZY_CELLS and group[-1] >= LEAST_LAZY_GROUPS
+        forecasts, members = self.forecast_table.stacked(outputs, self.order, lazily)
         return Rounds.of(
             forecasts=forecasts,
             members=members,
@@ -65,15 +73,11 @@ class Arrangement:
     def table_row(self, position: int) -> int | None:
         return position if self.order is None else int(self.order[position])
 
-    def _stacked(self, outputs: Outputs) -> tuple[Floats, Members]:
-        positions = None if self.order is None else first_rows(self.order)
-        return self.forecast_table.stacked(outputs, positions)
-
     def benchmarks(self, outputs: Outputs) -> dict[str, Floats]:
         """The forecasts, as rows x outputs, of each benchmark that gives any of these outputs."""
-        given = self.forecast_table.forecasts
+        given, stacked = self.forecast_table.forecasts, self.forecast_table.stacked
         return {
-            name: self._stacked(replace(outputs, forecasters=(name,)))[0][:, :, 0]
+            name: stacked(replace(outputs, forecasters=(name,)), self.order)[0][:, :, 0]
             for name in self.benchmark_names
             if any((name, suffix) in given for suffix in outputs.suffixes)
         }

@@ -100,12 +100,14 @@ def dense_ranks(values: Ints) -> Ints:
     is_wide = 4 * len(values) < span < 2**62
     unit = max(int(np.gcd.reduce(values[:: len(values) // 61 + 1] - low)), 1) if is_wide else 1
     if span // unit <= 4 * len(values):
-        shifted = values - low
+        shifted: Ints = np.subtract(values, low, dtype=np.int64)
         if unit == 1 or _divide(shifted, unit):
             present = np.zeros(span // unit + 1, bool)
             present[shifted] = True
-            ranks: Ints = (np.cumsum(present) - 1)[shifted]
-            return ranks
+            ranks = np.cumsum(present) - 1
+            for start in range(0, len(values), BLOCK):
+                shifted[start : start + BLOCK] = ranks[shifted[start : start + BLOCK]]
+            return shifted
     distinct = pl.Series(values).unique().sort().to_numpy()
     # Searching is quicker than sorting only while the distinct values stay in the cache.
     if len(distinct) <= 100_000:

@@ -74,9 +74,13 @@ class Grouping:
         return cls(keys.series, keys.series.split(by), steps, None)
 
     def take(self, rows: Ints | slice) -> Grouping:
-        horizons, pooled_series = (f and f.take(rows) for f in (self.horizons, self.pooled_series))
         series = self.series.take(rows)
-        groups = series if self.groups is self.series else self.groups.take(rows)
+        # Factors that were one object stay one, to save a copy of each.
+        groups, horizons, pooled_series = (
+            series if factor is self.series else factor and factor.take(rows)
+            for factor in (self.groups, self.horizons, self.pooled_series)
+        )
+        assert groups is not None
         return replace(
             self, series=series, groups=groups, horizons=horizons, pooled_series=pooled_series
         )

@@ -5,12 +5,14 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Literal
 
 import numpy as np
 import polars as pl
 
 from ..core.arrays import Floats, Ints
+from ..forecast.lazy import lazy_rows
 from ..forecast.rounds import DENSE, Members
 from .keys import KeyColumns
 from .options import COMBINED, Options
@@ -20,7 +22,7 @@ from .sparse import Pair, SparseForecasts
 from .table import Table, listing
 
 # Columns are turned into rows in blocks of about this many cells, which stay in the cache.
-BLOCK_CELLS, LEAST_BLOCK_ROWS = 500_000, 4096
+BLOCK_CELLS, LEAST_BLOCK_ROWS = 1_000_000, 4096
 
 
 @dataclass(frozen=True)
@@ -79,22 +81,40 @@ class ForecastTable:
         lines = frame[rows].to_numpy().T if pairs else np.empty((0, len(rows)))
         return [name for name, _ in pairs], lines
 
-    def stacked(self, outputs: Outputs, positions: Ints | None = None) -> tuple[Floats, Members]:
-        """The forecasts and members of `Rounds`, with row i moved to `positions[i]`."""
+    def stacked(
+        self, outputs: Outputs, order: Ints | None = None, lazily: bool = False
+    ) -> tuple[Floats, Members]:
+        """The forecasts and members of `Rounds`, whose row i is the table's row `order[i]`."""
         rows, given = len(self.table), self.forecasts
         if isinstance(given, SparseForecasts):
-            return given.stacked(outputs.forecasters, outputs.suffixes, positions)
+            return given.stacked(outputs.forecasters, outputs.suffixes, order)
         pairs = [(name, suffix) for suffix in outputs.suffixes for name in outputs.forecasters]
         asleep = pl.repeat(
             None, 0 if given.keys() >= set(pairs) else rows, dtype=pl.Float64, eager=True
         )
         frame = pl.DataFrame({str(at): given.get(pair, asleep) for at, pair in enumerate(pairs)})
-        forecasts = np.empty((rows, len(pairs)))
-        step = max(BLOCK_CELLS // len(pairs), LEAST_BLOCK_ROWS)
-        for start in range(0, rows, step):
-            block = slice(start, start + step)
-            forecasts[block if positions is None else positions[block]] = frame[block].to_numpy()
-        return forecasts.reshape(rows, len(outputs.suffixes), len(outputs.forecasters)), DENSE
+        shape = rows, len(outputs.suffixes), len(outputs.forecasters)
+        read = partial(_read_rows, frame, shape[1:], order)
+        return lazy_rows(shape, read) if lazily else read(np.arange(rows)), DENSE
+
+
+def _read_rows(frame: pl.DataFrame, shape: tuple[int, ...], order: Ints | None, at: Ints) -> Floats:
+    """Some rows of a frame as an array. Each block of the frame gives its share in turn."""
+    rows, step = (
+        at if order is None else order[at],
+        max(BLOCK_CELLS // frame.width, LEAST_BLOCK_ROWS),
+    )
+    blocks, found = rows // step, np.empty((len(rows), frame.width))
+    by_block = np.argsort(blocks.astype(np.min_scalar_type(len(frame) // step)), kind="stable")
+    starts = np.append(0, np.cumsum(np.bincount(blocks)))
+    for block in np.flatnonzero(np.diff(starts)).tolist():
+        own, cells = by_block[starts[block] : starts[block + 1]], frame.slice(block * step, step)
+        wanted = rows[own] - block * step
+        if 2 * len(own) > len(cells):  # Polars pays for each column that it gathers from.
+            found[own] = cells.to_numpy()[wanted]
+        else:
+            found[own] = cells[wanted].to_numpy()
+    return found.reshape(len(rows), *shape)
 
 
 @dataclass(frozen=True)

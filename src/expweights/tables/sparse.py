@@ -11,6 +11,7 @@ import polars as pl
 from ..core.arrays import Floats, Ints
 from ..forecast.rounds import Members
 from ..forecast.sparse import is_too_padded
+from .codes import first_rows
 from .table import Table
 
 Pair = tuple[str, str]
@@ -81,11 +82,11 @@ class SparseForecasts(Mapping[Pair, pl.Series]):
     def stacked(
         self, forecasters: Sequence[str], suffixes: Sequence[str], order: Ints | None
     ) -> tuple[Floats, Members]:
-        """The forecasts and members of sparse `Rounds`, with row i moved to `order[i]`."""
+        """The forecasts and members of sparse `Rounds`, whose row i is the table's `order[i]`."""
         positions = self.positions([(name, end) for name in forecasters for end in suffixes])
         taken = np.flatnonzero((positions >= 0) & ~np.isnan(self.numbers))
         who, outputs = np.divmod(positions[taken], len(suffixes))
-        rows = self.rows[taken] if order is None else order[self.rows[taken]]
+        rows = self.rows[taken] if order is None else first_rows(order)[self.rows[taken]]
         answers, answer = np.unique(rows * len(forecasters) + who, return_inverse=True)
         columns = answer - np.searchsorted(answers, rows * len(forecasters))
         shape = len(self.table), len(suffixes), int(columns.max(initial=0)) + 1

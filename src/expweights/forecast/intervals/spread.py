@@ -5,6 +5,7 @@ import numpy as np
 from ...core.arrays import LARGEST_VALUE, Floats
 from ...core.jit import bind
 from ...core.jit.lanes import Lanes, lanes, largest, maximum, total, where
+from ..lazy import windows
 from ..rounds import DENSE, Rounds
 from ..rules.protocol import Row
 
@@ -20,7 +21,8 @@ def interval_rounds(rounds: Rounds, points: Floats) -> Rounds:
     assert points.shape == (rounds.rows,)
     values = np.empty((rounds.rows, 1, 2))
     values[:, 0, POINT] = points
-    bind(find_spreads, rounds.forecasts, rounds.confidence, values)()
+    for rows in windows(rounds.forecasts.shape):
+        bind(find_spreads, rounds.forecasts[rows], rounds.confidence[rows], values[rows])()
     return rounds._replace(forecasts=values, confidence=np.empty((rounds.rows, 0)), members=DENSE)
 
 

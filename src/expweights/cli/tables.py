@@ -37,6 +37,7 @@ COMBINE_OPTIONS = [
     option("--state", "FILE", "Go on from this file, if it exists, and save to it.", type=PATH),
     option("--log-length", "N", "The state can correct each series' last N issues.", type=int),
     option("--weights", "FILE", "Write the weights of each forecast in --out.", type=PATH),
+    click.Option(["--long-weights"], is_flag=True, help="Give --weights a row for each forecast."),
     option("--submission", "DIR", "Write a hub's latest round, as the hub wants it.", type=PATH),
 ]
 COMPARE_OPTIONS = [names("--rules", "NAMES", "Compare only these rules."), LOSS, JSON]
@@ -52,6 +53,7 @@ def combine(
     submission: Path | None,
     state: Path | None,
     as_json: bool,
+    long_weights: bool,
     **keywords: Any,
 ) -> None:
     """Combine the forecasts in a table, and say whether it helped."""
@@ -62,6 +64,8 @@ def combine(
     future = sources_of(apply) if apply else None
     if future is not None and out is None:
         out = Path("-")
+    if long_weights and weights is None:
+        raise InputError("--long-weights is a form of --weights. Pass --weights FILE too.")
     for destination in filter(None, (out, weights)):
         check_destination(destination)
     if report is not None:
@@ -96,8 +100,9 @@ def combine(
             result.submission(submission)
         if report is not None:
             result.report(report)
+        result._forget_scores()
         if weights is not None:
-            write_table(result.weights, weights)
+            write_table(result.long_weights if long_weights else result.weights, weights)
         if out is not None:
             write_table(forecasts, out)
 

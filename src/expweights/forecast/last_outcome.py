@@ -1,7 +1,7 @@
 """For each row, the latest outcome of its series that was known when the row was forecast."""
 
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -26,12 +26,13 @@ def last_known_rows(rounds: Rounds, series: Ints, times: Ints, spans_groups: boo
     else:
         by_issue, by_known = np.empty(0, np.int64), rounds.learning_order()
         starts = rounds.group_starts
-    found, latest = np.empty(rounds.rows, np.int64), np.full(series.max() + 1, NO_ROW)
+    found: Any = np.empty(rounds.rows, np.int32 if rounds.rows < 2**31 else np.int64)
+    latest = np.full(series.max() + 1, NO_ROW)
     keys = (np.ascontiguousarray(values, np.int64) for values in (series, times))
     run: Any = bind if rounds.rows >= FEWEST_COMPILED else partial
     events = rounds.outcomes, rounds.issued, rounds.known
     run(_walk, *events, *keys, by_issue, by_known, starts, latest, found)()
-    return found
+    return cast(Ints, found)
 
 
 def _walk(

@@ -39,7 +39,7 @@ from .rules.registry import DEFAULT_RULE, RuleChoice, as_rule, build, pools_by_d
 MOST_STATE = 2**32
 """The most numbers that a model may keep, over all its groups: 32 GB."""
 
-VALUES_PER_CALL = 2**21
+VALUES_PER_CALL = 2**20
 """Compiled code returns after about this many forecasts, for progress and for Ctrl-C."""
 
 Progress = Callable[[int], None]

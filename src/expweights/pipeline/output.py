@@ -86,7 +86,7 @@ class Output:
     def weights(self) -> Frame:
         weights, offsets = [], []
         for part, (played, offset) in zip(self._own_parts, self._played_weights(), strict=True):
-            advice = "Read result.long_weights, or pass --long-weights."
+            advice = "Read result.long_weights, or add --long-weights."
             wide = with_every_forecaster(played, part.rounds.members, part.outputs, advice)
             weights.append(self._in_table_order(wide))
             offsets.append(self._in_table_order(offset))

@@ -67,6 +67,10 @@ class Result:
     def _evaluations(self) -> list[Evaluation]:
         return [Evaluation(self.run, part) for part in self.run.parts]
 
+    def _forget_scores(self) -> None:
+        """Free each row's losses. The summary stays."""
+        vars(self).pop("_evaluations", None)
+
     @cached_property
     def summary(self) -> JsonDict:
         """All that printing says, and more, as plain data. It is what `--json` prints."""

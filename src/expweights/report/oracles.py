@@ -22,6 +22,9 @@ from ..tables.record import ModelRecord
 MOST_VALUES, MOST_GROUPS, MOST_BLENDED = 2**20, 1000, 80
 """Limits on the cost: more values or groups are sampled, and only the best forecasters blended."""
 
+BATCH_VALUES = 2**17
+"""Groups are solved together up to about so many values, as a solver needs ten copies."""
+
 MOST_WIDENED = 2**24
 """A crowd whose sample has more cells has only its best forecaster for an oracle."""
 
@@ -78,7 +81,7 @@ def oracle_scores(
         blends = {}  # A search would call the user's function far more often than learning did.
     top = np.sort(ranking[:count])
     losses = dict.fromkeys([*blends, sequence], 0.0)
-    for positions in _padded(lengths):
+    for positions in _padded(lengths, BATCH_VALUES // forecasts[0].size):
         known = np.where(positions >= 0, outcomes[positions], np.nan)
         batch = Batch(task, forecasts[positions].transpose(0, 3, 2, 1).copy(), known)
         followed = best_sequences(batch.row_losses, switches)
@@ -129,10 +132,11 @@ def _sample(groups: Factor, is_scored: Mask, outputs: int, count: int) -> tuple[
     return np.concatenate(kept), np.array([len(own) for own in kept])
 
 
-def _padded(lengths: Ints) -> Iterator[Ints]:
+def _padded(lengths: Ints, most_rows: int) -> Iterator[Ints]:
     """For groups of similar length, yield their row indices as groups x rows, padded with -1."""
     firsts, sizes = np.cumsum(lengths) - lengths, np.log2(lengths).astype(np.int64)
     for size in np.unique(sizes):
         alike = sizes == size
         positions = np.arange(lengths[alike].max())
-        yield np.where(positions < lengths[alike, None], firsts[alike, None] + positions, -1)
+        padded = np.where(positions < lengths[alike, None], firsts[alike, None] + positions, -1)
+        yield from np.array_split(padded, min(padded.size // max(most_rows, 1) + 1, len(padded)))

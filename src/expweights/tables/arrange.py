@@ -250,6 +250,7 @@ def _in_order(
             notes += settle_ties(layout, forecast_table, key, order, outcomes)
         del key
     rows = slice(None) if order is None else order
+    order = order if order is None or len(order) >= 2**31 else order.astype(np.int32)
     time, grouping, ordered = keys.time.take(rows), grouping.take(rows), outcomes[rows]
     # Arrays that were one object stay one, to save a copy of each.
     known = time.ticks if timing.known is keys.time.ticks else timing.known[rows]

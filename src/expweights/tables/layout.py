@@ -22,7 +22,7 @@ from .sparse import Pair, SparseForecasts
 from .table import Table, listing
 
 # Columns are turned into rows in blocks of about this many cells, which stay in the cache.
-BLOCK_CELLS, LEAST_BLOCK_ROWS = 1_000_000, 4096
+BLOCK_CELLS, LEAST_BLOCK_ROWS = 500_000, 4096
 
 
 @dataclass(frozen=True)

@@ -48,15 +48,14 @@ class Comparators(NamedTuple):
         chosen = self.mixture > 0
         return by_expert[..., chosen] @ self.mixture[chosen, None]
 
-    def log_mass(self) -> Floats:
-        """Return minus each comparator's entropy."""
+    def negative_entropy(self) -> Floats:
         with np.errstate(divide="ignore"):
             return np.zeros(1) if self.mixture is None else self.average(np.log(self.mixture))
 
     def divergence(self) -> Floats:
         """Return KL(comparator‖prior), which is infinite where the prior rules the comparator out."""
         with np.errstate(divide="ignore"):
-            return np.maximum(self.log_mass() - self.average(np.log(self.prior)), 0.0)
+            return np.maximum(self.negative_entropy() - self.average(np.log(self.prior)), 0.0)
 
 
 def per_comparator(scalar: ArrayLike) -> Floats:

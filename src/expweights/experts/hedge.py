@@ -104,7 +104,9 @@ class HedgeWeigher(NamedTuple):
         rate = per_comparator(totals.rate)
         if self.linear.lazy:
             return comparators.divergence() / rate + per_comparator(totals.gaps)
-        divergences = comparators.log_mass() / rate - comparators.average(self.linear.history)
+        divergences = comparators.negative_entropy() / rate - comparators.average(
+            self.linear.history
+        )
         return np.maximum(divergences + per_comparator(totals.cumulants), 0.0) + per_comparator(
             totals.gaps
         )

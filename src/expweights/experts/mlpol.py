@@ -1,6 +1,6 @@
 """ML-Poly (Gaillard, Stoltz and van Erven, "A second-order bound with excess losses").
 
-It uses none of the three mechanisms: a polynomial potential takes the place of the exponential.
+It is not Exponential Weights: a polynomial potential takes the place of the exponential.
 This is the variant that the R package opera runs: with R and V the sums of an expert's regrets and
 of their squares, and B the largest squared regret so far, w ∝ max(R, 0)/(V + B).
 

@@ -112,7 +112,7 @@ class Squint(UnitLossLearner):
 
     @property
     def variances(self) -> Floats:
-        """V: the sum of each expert's squared regrets. It stays 0 where the prior is."""
+        """V: the sum of each expert's squared regrets. It stays 0 where the prior is 0."""
         return self._squint.variances.copy()
 
     @property

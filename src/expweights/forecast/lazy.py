@@ -14,7 +14,7 @@ WINDOW_VALUES = 2**20
 
 
 class LazyRows:
-    """It serves as an array that is only indexed. Any slice of rows has a step of 1."""
+    """It serves as an array that is only indexed: by rows, and then by numbers or slices."""
 
     def __init__(self, shape: tuple[int, ...], read: Callable[[Ints], Floats]) -> None:
         self.shape, self._read = shape, read
@@ -28,6 +28,7 @@ class LazyRows:
 
     def __getitem__(self, key: Any) -> Any:
         rows, *rest = key if isinstance(key, tuple) else (key,)
+        assert not any(np.ndim(index) for index in rest)
         if isinstance(rows, slice):
             return self._between(*rows.indices(len(self))[:2])[:, *rest]
         if np.ndim(rows) == 0:

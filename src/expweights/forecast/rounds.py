@@ -94,7 +94,7 @@ class Rounds(NamedTuple):
             return np.concatenate([piece.copy() for piece in pieces])
         rows, columns = np.nonzero(self.members == forecaster)
         found = np.full(self.forecasts.shape[:2], np.nan)
-        found[rows] = self.forecasts[rows, :, columns]
+        found[rows] = self.forecasts[rows][np.arange(len(rows)), :, columns]
         return found
 
     def as_dense(self, forecasters: int) -> Self:

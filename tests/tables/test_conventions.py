@@ -93,3 +93,9 @@ def test_a_scoringutils_table_gives_the_forecasts_of_the_hub_it_came_from():
     np.testing.assert_allclose(
         found.filter(model="combined").sort(keys)["predicted"], expected.sort(keys)["predicted"]
     )
+
+
+def test_numbered_participants_are_no_percentiles():
+    names = [f"p{number}" for number in range(1, 121)]
+    table = pl.DataFrame({"time": 1, "y": None, "model": names, "value": np.linspace(5, 6, 120)})
+    assert combine(table.cast({"y": pl.Float64})).summary["forecasters"] == sorted(names)

@@ -33,7 +33,6 @@ DERIVED = {
     "in hundreds": (1500 * Y / 100).round() * 100,
     "thousands": (Y / 1000).round(4),
     "fahrenheit": (1.8 * Y + 32).round(1),
-    "kelvin": Y + 273.15,
     "at a yearly rate": (Y * (1.1 + ROW // 24 % 5 / 20)).round(2),
     "at each series' price": Y * NOISE.first(),
     "weighted average": WEIGHTED.round(2),
@@ -50,6 +49,7 @@ HONEST = {
     "clipped": Y.clip(Y.quantile(0.3)),
     "nearly right": Y + NOISE / 1000,
     "biased": Y + 500 + NOISE / 10,
+    "right but for a bias": Y + 5,
     "thousandths": (Y + NOISE / 30) * 1000,
     "naive with growth": (1.02 * Y.shift()).round(2),
     "weighted average": WEIGHTED.shift().round(2),
@@ -110,6 +110,11 @@ def test_a_year_of_months_shows_the_outcome_in_another_unit(kind):
     table = series(kind, 12).drop("noise").with_columns(Y.round(2))
     message = refusal(table.with_columns(x=(1.19 * Y).round(2)))
     assert "'x' is computed from the outcome in another unit." in message
+
+
+def test_a_table_made_up_of_lines_in_the_outcome_is_combined():
+    table = series().select("time", "y", high=1.1 * Y, low=0.9 * Y - 1, flat=100.0)
+    assert combine(table).summary["forecasters"] == ["flat", "high", "low"]
 
 
 def test_the_outcome_may_have_been_rounded_after_it_was_converted():

@@ -40,9 +40,9 @@ def test_issue_dates_may_start_late_and_a_remark_may_be_a_date():
 
 
 @pytest.mark.parametrize("every", ["1w", "1mo", "1q"])
-def test_the_start_of_a_period_is_an_issue_if_its_name_says_so(every):
+def test_the_start_of_a_period_is_an_issue_unless_its_name_is_a_periods(every):
     start = TIME.dt.truncate(every)
-    for name in ("prediction_date", "Vintage", "snapshot"):
+    for name in ("prediction_date", "Vintage", "snapshot", "batch", "forecast_month"):
         message = refusal(walk().with_columns(start.alias(name)))
         assert "--issued" in message
         assert "--exclude" in message
@@ -51,13 +51,13 @@ def test_the_start_of_a_period_is_an_issue_if_its_name_says_so(every):
 
 
 def test_the_start_of_a_period_is_an_issue_if_forecasts_are_renewed_then():
-    table = walk().with_columns(x=TIME.dt.month_start())
-    renewed = table.with_columns(pl.col("a", "b").first().over("x") + ROW / 100)
-    assert "'x': it precedes" in refusal(renewed.sample(fraction=1, shuffle=True, seed=0))
-    long = renewed.unpivot(["a", "b"], index=["time", "y", "x"], variable_name="model")
-    assert "'x': it precedes" in refusal(long)
-    assert "'x': it precedes" in refusal(renewed.drop("y"), truth=table.select("time", "y"))
-    assert is_ignored(walk().with_columns(budget=renewed["a"]), month=table["x"])
+    table = walk().with_columns(month=TIME.dt.month_start())
+    renewed = table.with_columns(pl.col("a", "b").first().over("month") + ROW / 100)
+    assert "'month': it precedes" in refusal(renewed.sample(fraction=1, shuffle=True, seed=0))
+    long = renewed.unpivot(["a", "b"], index=["time", "y", "month"], variable_name="model")
+    assert "'month': it precedes" in refusal(long)
+    assert "'month': it precedes" in refusal(renewed.drop("y"), truth=table.select("time", "y"))
+    assert is_ignored(walk().with_columns(budget=renewed["a"]), month=table["month"])
 
 
 def test_dates_too_early_for_an_issue_are_harmless():
@@ -100,3 +100,10 @@ def test_a_file_of_outcomes_alone_continues_a_state_with_cutoffs(tmp_path):
     found = combine(tmp_path / "actuals.csv", state=tmp_path / "state").next_weights
     expected = combine(table).next_weights
     np.testing.assert_allclose(found.select("a", "b"), expected.select("a", "b"))
+
+
+def test_a_truth_may_revise_the_tables_outcomes_but_not_be_in_another_unit():
+    table = walk()
+    truth = table.select("time", y=pl.col("y") * 1.1)
+    assert (combine(table, truth=truth).run.outcomes == truth["y"].to_numpy()).all()
+    assert "in one unit" in refusal(table, truth=table.select("time", y=pl.col("y") * 1000))

@@ -118,6 +118,8 @@ def arrange(
             "--target. To combine forecasts that have no outcomes yet, pass them in --apply."
         )
     truth = None if truth_table is None else read_truth(truth_table, table, keys, layout)
+    if truth is not None:
+        _refuse_other_outcomes(table, roles.outcome, outcomes, truth.latest())
     latest = outcomes if truth is None else overlay(outcomes, truth.latest())
     if len(awaited := placeholder_zeros(table, keys, layout, latest)):
         latest[awaited] = np.nan
@@ -135,6 +137,20 @@ def arrange(
         outcomes[awaited] = np.nan
         notes += truth_notes(truth, layout)
     return _in_order(layout, forecast_table, keys, timing, grouping, None, outcomes, latest, notes)
+
+
+def _refuse_other_outcomes(table: Table, column: str | None, own: Floats, truth: Floats) -> None:
+    """Refuse a truth that is no revision of the table's own outcomes, but another quantity or unit."""
+    rows = np.flatnonzero(np.isfinite(own + truth) & (own != 0) & (truth != 0))
+    is_far = abs(own[rows] - truth[rows]) > np.minimum(abs(own[rows]), abs(truth[rows]))
+    if len(rows) >= 5 and is_far.mean() > 0.75:
+        row = int(rows[is_far.argmax()])
+        raise table.refusal(
+            f"the outcome is {own[row]:g} here and {truth[row]:g} in the truth, and most others "
+            "are as far apart. Give both in one unit, or drop this column if the truth is right.",
+            row,
+            column,
+        )
 
 
 def _refuse_misspelled(table: Table, series: Factor, alike: list[str]) -> None:

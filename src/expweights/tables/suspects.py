@@ -69,8 +69,8 @@ def refuse_non_forecasts(
 ) -> None:
     options, outputs = layout.options, layout.outputs[0]
     stated = (*options.models, *options.saved_names)
-    accepted = {found for name in stated for found in matching(name, outputs.forecasters)}
-    doubtful = set(outputs.forecasters) - accepted
+    everyone = set(outputs.forecasters)
+    doubtful = everyone - {found for name in stated for found in matching(name, everyone)}
     if outputs.kind != "point" or not doubtful:
         return
     history = History.of(keys, outcomes)

@@ -40,6 +40,11 @@ ISSUE_HINT = re.compile(
     + "|pred|progno|pr[eé]vis|fcst|project(ed|ion)|vintage|snapshot|version|cycle|submi|generat"
     "|prepar|produced|updated|erstell|as_?(of|at)|(^|_)(fc|stand)(_|$)"
 )
+# The start of each row's own period may be a label, but only such a name tells it from an issue.
+PERIOD_NAME = re.compile(
+    "day|week|month|quarter|year|period|qtr|woche|monat|quartal|jahr|semaine|mois|trimestre|ann[eé]e"
+    "|semana|settimana|maand|(^|_)(wk|kw|mo|mth|mese?|a[nñ]n?o|yr|fy|ym|tag|jour|wc|bow|bom)(_|$)"
+)
 LAST_YEAR = re.compile(r"(last|prior|prev(ious)?)_?(year|yr)|year_?ago|(^|_)(ly|py|sdly|yoy)(_|$)")
 KNOWN_WORDS = ("known", "publi", "release", "as_of", "available")
 # The unit of numeric times is guessed from their size: lowest, highest, and the length of a day.
@@ -137,7 +142,8 @@ def _timing_problem(
             continue
         if time.are_dates and not is_hinted:
             if (every := _labelled_period(time, other)) is not None:
-                if options.timed or not jump(every):
+                is_label = PERIOD_NAME.search(normalised(column)) is not None
+                if options.timed or (is_label and not jump(every)):
                     continue
             elif _are_too_early(column, time, other, keys.series.codes[rows], periods):
                 continue

@@ -1,7 +1,7 @@
 """Find columns that equal a formula of the outcomes, to within their rounding.
 
 A good forecast is close to such a formula too, but keeps an error of its own. One that equals the
-outcome itself is exactly right, and no formula here claims it.
+outcome itself, or that plus a constant, is taken for exactly right: no formula here claims it.
 
 Each test takes `columns`, with a line of values on the history's rows for each, and the `units`
 that they are rounded to. It returns a verdict for each column.
@@ -75,8 +75,10 @@ def _are_lines(history: History, columns: Floats, units: Floats, starts: Ints) -
     fits[1] &= error >= limits[1] / 2.5
     if not fits.any():
         return np.zeros(len(columns), np.bool_)
-    # An honest column may be nearly right, a trend, or a line in the previous outcome.
-    rivals = [np.sqrt(total((columns - y) ** 2) / (spare + 2)), fit(steps)[0]]
+    # An honest column may be right but for a bias, a trend, or a line in the previous outcome.
+    errors = columns - y
+    errors -= (total(errors) / (spare + 2))[..., block]
+    rivals = [np.sqrt(total(errors**2) / (spare + 1)), fit(steps)[0]]
     honest_error = np.fmin.reduce([*rivals, fit(history.lagged[1])[0]])
     # A dry day's forecast is often exactly right, so rows count only for their distinct outcomes.
     order = np.lexsort([y, block])

@@ -7,11 +7,12 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from string import digits
 
 import numpy as np
 
 from ...core.arrays import Floats
-from ..table import Table, listing, matching
+from ..table import Table, listing, matching, normalised
 
 MEDIAN = "-q-50"
 SEPARATOR, NUMBER, FRACTION = "[-_ .]", r"\d+(?:\.\d+)?", r"0?\.\d+"
@@ -122,16 +123,23 @@ def read_names(
     """
     readings = [reading for name in names if (reading := _read(name))]
     readings = [r for r in readings if not (r.convention.is_ambiguous and r.name in forecasters)]
-    families = defaultdict(list)
+    # Beside p101, the name p10 numbers a participant.
+    numbered = {name.removesuffix("101") for name in names if name.endswith("101")}
+    readings = [
+        r for r in readings if not (r.convention.is_ambiguous and r.name.rstrip(digits) in numbered)
+    ]
+    families, spellings = defaultdict(list), defaultdict(list)
     for reading in readings:
         families[reading.model].append(reading)
     parsed = {name: (name, "") for name in names}
-    plain = set(names) - {reading.name for reading in readings}
+    for name in set(names) - {reading.name for reading in readings} if readings else ():
+        spellings[normalised(name)].append(name)
     for written, family in families.items():
         wanted = (
             [written, *(f"{written}{end}" for end in ("_mean", "-mean"))] if written else POINTS
         )
-        owner = next((min(found) for name in wanted if (found := matching(name, plain))), None)
+        alike = (matching(name, spellings[normalised(name)]) for name in wanted)
+        owner = next(map(min, filter(None, alike)), None)
         # Darts names its columns after the outcome.
         model = owner or {"": "forecast", "y": "Darts"}.get(written, written)
         family = [r for r in family if _is_confirmed(r, family, owner is not None, values)]

@@ -53,11 +53,12 @@ class Wide(Layout):
     def recognise(cls, table: Table, options: Options) -> Wide:
         roles = with_index_series(table, find_roles(table, options), options)
         named = set(table.resolve((*options.models, *options.benchmark)))
+        saved = set(options.saved_names)
         candidates = [
             column
             for column in replace(roles, excluded=()).free(table)
             if column in named
-            or (column in options.saved_names and holds_numbers(table[column]))
+            or (column in saved and holds_numbers(table[column]))
             or (holds_forecasts(table[column]) and not holds_dates(table[column]))
         ]
         plain_named = any(":" not in column for column in named)
@@ -74,7 +75,7 @@ class Wide(Layout):
         outputs = outputs_of(table, parsed_names)
         if not options.models and outputs[0].kind == "point":
             points = [column for column in parsed_names if not parsed_names[column][1]]
-            _refuse_plain_non_forecasts(table, points, options.saved_names)
+            _refuse_plain_non_forecasts(table, points, saved)
         if outputs[0].kind == "classes":
             name = "class probabilities"
         else:
@@ -126,9 +127,7 @@ def assign_remaining(table: Table, roles: Roles, forecasts: ParsedNames, options
     return replace(roles, excluded=(*roles.excluded, *earlier), unused=unused)
 
 
-def _refuse_plain_non_forecasts(
-    table: Table, columns: list[str], saved_names: tuple[str, ...]
-) -> None:
+def _refuse_plain_non_forecasts(table: Table, columns: list[str], saved_names: set[str]) -> None:
     for column in columns:
         if column in saved_names or not all_whole(table[column].head(20)):
             continue

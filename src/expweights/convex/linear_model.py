@@ -26,8 +26,8 @@ import numpy as np
 
 from ..core.arrays import Floats, Ints, as_count
 from ..core.jit import bind, calls_python, inline, outline
-from ..core.jit.lanes import Lanes, lanes, maximum, minimum, muladd, sqrt, where
-from ..core.kernels import Scalars, Stack, rolling_back, writable
+from ..core.jit.lanes import Lanes, lanes, maximum, minimum, muladd, prefetch, sqrt, where
+from ..core.kernels import Scalars, Stack, aligned, rolling_back, writable
 from ..core.margins import LOGISTIC, SQUARE, Dense, MarginLoss, Named, Sparse
 from ..core.numerics import exp, log
 from ..core.weights.gaussian import GaussianPosterior
@@ -192,6 +192,18 @@ class _Members(NamedTuple):
         for c in range(len(self.beliefs)):
             self._update(design, t, c)
 
+    def prefetch_beliefs(self, design: Dense | Sparse, t: int) -> None:
+        """Hint that the beliefs of row t's features will soon be read, if they lie far apart."""
+        first, stop = design.span(t)
+        if 8 * (stop - first) > self.beliefs.shape[1]:
+            return
+        for c in range(len(self.beliefs)):
+            for n in range(first, stop):
+                belief = self.beliefs[c, design.entry(t, n)[0] + 1]
+                for k in lanes(MEMBERS):
+                    prefetch(belief[0], k)
+                    prefetch(belief[1], k)
+
     def _read(self, design: Dense | Sparse, t: int) -> None:
         """Write the row's joint features, and size the priors to the rows so far."""
         totals, row, precisions = self.totals, self.scratch.joint_row, self.scratch.precisions
@@ -251,7 +263,8 @@ def _move(belief: Floats, k: slice, x: float, prior: Floats, pull: Lanes, gain: 
 def _learn_rows(members: _Members, design: Dense | Sparse, targets: Floats, order: Ints) -> None:
     """Learn row `order[n]` with `targets[n]`, for each n."""
     for n in range(order.size):
-        design.prefetch_row(order[min(n + 3, order.size - 1)])
+        design.prefetch_row(order[min(n + 4, order.size - 1)])
+        members.prefetch_beliefs(design, order[min(n + 1, order.size - 1)])
         members.learn(design, order[n], targets[n])
 
 
@@ -286,7 +299,7 @@ class LinearModel:
         margins = _Margins(*np.zeros((4, outputs, MEMBERS)))
         self.members = _Members(
             Stack.of(GaussianPosterior.of(np.zeros(joint), ridge), outputs),
-            np.zeros((outputs, 1 + features, 2, MEMBERS)),
+            aligned(np.zeros((1 + features, 2, MEMBERS)), outputs),
             _Likelihood(loss, kind, classes > 0, in_units, units, np.zeros(MEMBERS)),
             _Scores(losses, levels, deviations, np.ones(MEMBERS)),
             _Totals(),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -79,6 +80,11 @@ class OnlineEnsemble(_HeterogenousEnsembleForecaster):
         for capability in ("capability:missing_values", "capability:insample"):
             self._anytagis_then_set(capability, False, True, self._forecasters)
 
+    @property
+    def weights_(self) -> dict[Hashable, float]:
+        """Each forecaster's weight in the next forecast."""
+        return self.combiner_.weights()
+
     def _fit(self, y: pd.Series, X: pd.DataFrame | None, fh: ForecastingHorizon | None) -> Self:
         self.combiner_, self._name = Combiner(self.rule, self.loss), y.name
         self._errors = ErrorHistory()
@@ -89,7 +95,6 @@ class OnlineEnsemble(_HeterogenousEnsembleForecaster):
             for at in range(start, len(y)):
                 self._update(y.iloc[at : at + 1], _rows_at(X, y.iloc[at : at + 1]))
         self._fit_on(y, X, fh)
-        self.weights_ = self.combiner_.weights()
         return self
 
     def _fit_on(self, y: pd.Series, X: pd.DataFrame | None, fh: ForecastingHorizon | None) -> None:
@@ -137,7 +142,6 @@ class OnlineEnsemble(_HeterogenousEnsembleForecaster):
             outcomes = new.reindex(due.index).to_numpy(float)
             points = self.combiner_.learn(due, outcomes)
             self._errors.add(due.to_numpy(), points, steps[is_due], outcomes)
-            self.weights_ = self.combiner_.weights()
 
     def _refit(self, forecaster: BaseForecaster) -> BaseForecaster:
         y, X = self._history

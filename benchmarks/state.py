@@ -151,18 +151,24 @@ def fuzz(folder, trials=200, seconds=10, megabytes=1500):
 
 
 def cost(folder):
-    """CPU seconds and megabytes, for a first run on 130 days and then for one more day."""
+    """CPU seconds and megabytes, for a first run on 130 days and then for one more day.
+
+    That day comes alone, and also after the whole history.
+    """
     found = {}
     ew.combine(panel(2, 5), state=folder / "warm.state")
     for series in (1, 100, 10_000):
         table, state = panel(series, 131), folder / f"{series}.state"
         history, today = table.head(130 * series), table.tail(series)
-        seconds = []
-        for part, path in ((history, None), (history, state), (today, state)):
+        seconds, other = [], folder / "whole.state"
+        for part, path in ((history, None), (history, state), (today, state), (table, other)):
+            if part is today:
+                shutil.copy(state, other)
             began = time.process_time()
             ew.combine(part, state=path)
             seconds.append(round(time.process_time() - began, 3))
-        found[f"{series} series"] = dict(zip(("no state", "first", "next"), seconds, strict=True))
+        names = "no state", "first", "next", "whole"
+        found[f"{series} series"] = dict(zip(names, seconds, strict=True))
         found[f"{series} series"]["MB"] = round(state.stat().st_size / 1e6, 2)
     return found
 

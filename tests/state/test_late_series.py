@@ -85,10 +85,11 @@ def test_beyond_the_wait_a_series_starts_afresh(run, tmp_path, short_wait, given
     ew.State(tmp_path / "s").undo()
     for days in (DAY == 50, DAY == 51, DAY.is_between(52, 199)):
         assert_as_in_one_run(run(days, LATE), days, **alone)
-    assert "gained 0 forecasts" in str(run(DAY < 200).summary)
+    assert "gained 0 forecasts" in str(run(DAY.is_between(60, 199)).summary)
     assert_as_in_one_run(run(DAY >= 200, LATE), DAY >= 200, **alone)
     others = {"table": table.filter(~LATE | (DAY < 50)), **options}
     assert_as_in_one_run(run(DAY >= 200, ~LATE), DAY >= 200, **others)
+    assert_as_in_one_run(run(DAY < 205), DAY < 205, **options)
 
 
 def test_a_large_panel_does_not_wait_but_still_forecasts(run, monkeypatch):
@@ -102,7 +103,7 @@ def test_a_large_panel_does_not_wait_but_still_forecasts(run, monkeypatch):
 def test_an_old_gap_does_not_take_a_series_out_of_its_pool(run):
     is_gap = LATE & (DAY == 50)
     run(DAY < 200, ~is_gap)
-    result = run(is_gap | (DAY == 200))
+    result = run(is_gap | DAY.is_between(95, 200))
     assert NOTE not in str(result.summary)
     assert result.forecasts["combined"].null_count() == 1
 

@@ -3,7 +3,7 @@
 import signal
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from datetime import timedelta
 
@@ -56,12 +56,13 @@ def test_a_first_run_is_a_run_without_a_state(name, run):
 
 def test_a_rerun_returns_the_log_skips_the_rest_and_changes_nothing(run, state):
     first, saved, held = run(TABLE, log_length=50), state.read_bytes(), 50 + CONTEXT
-    again = run(TABLE)
+    assert_frame_equal(run(TABLE).forecasts, first.forecasts, check_exact=True)
+    again = run(TABLE[20:])
     assert state.read_bytes() == saved
     assert_frame_equal(again.forecasts.tail(held), first.forecasts.tail(held), check_exact=True)
     assert_frame_equal(again.weights.tail(held), first.weights.tail(held))
-    assert again.forecasts["combined"].null_count() == 120 - held
-    assert f"older than the state's log: {120 - held} rows" in notes(again)
+    assert again.forecasts["combined"].null_count() == 100 - held
+    assert f"older than the state's log: {100 - held} rows" in notes(again)
 
 
 def test_a_changed_row_is_forecast_afresh_and_the_others_keep_what_was_issued(run):
@@ -114,14 +115,15 @@ def test_rows_dated_a_century_ahead_do_no_lasting_harm(run, rows):
 def test_a_table_whose_new_rows_are_all_too_old_is_refused(run):
     run(TABLE[:50], log_length=5)
     misdated = unknown(TABLE[50]).with_columns(pl.col("time").dt.offset_by("-10y"))
-    for known in (TABLE[49], TABLE[:50]):
+    for known in (TABLE[49], TABLE[10:50]):
         with pytest.raises(ew.InputError, match=f"row {len(known)}: this row is older than the"):
             run(pl.concat([known, misdated], how="vertical_relaxed"))
 
 
 def test_a_history_that_is_restated_daily_does_not_hold_the_checkpoint_back(run, state):
     for day in range(30, 60, 3):
-        result = run(TABLE[:day].with_columns(pl.col("y", "ets") + day / 100), log_length=5)
+        window = TABLE[day - 30 : day]
+        result = run(window.with_columns(pl.col("y", "ets") + day / 100), log_length=5)
     assert "first values stand" in notes(result)
     assert ew.State(state).show()["series"][0]["rows"] <= 5 + 3 + CONTEXT + 1
 
@@ -157,14 +159,15 @@ def test_a_row_waits_for_a_stated_age(run, later, is_learned):
         {"time": range(1 + known), "y": [None] + [1.0] * known, "a": 1.0, "b": 2.0}
     )
     run(table, log_length=10)
-    result = run(pl.DataFrame({"time": [0], "y": [1.0]}))
-    assert result.run.parts[0].model.outcomes_learned().tolist() == [known + is_learned]
+    with nullcontext() if is_learned else pytest.raises(ew.InputError, match="whole history"):
+        run(pl.DataFrame({"time": [0], "y": [1.0]}))
+    assert run(table[-1]).run.parts[0].model.outcomes_learned().tolist() == [known + is_learned]
 
 
 def test_a_row_is_never_forecast_by_a_model_that_knows_later_outcomes(run):
     run(pl.concat([TABLE[:10], TABLE[11:18], TABLE[19:20]]), log_length=3)
     found = run(pl.concat([TABLE[10], TABLE[18]])).forecasts["combined"].to_list()
-    assert found == [None, pytest.approx(whole(TABLE[:10].vstack(TABLE[11:19]))[-1], rel=1e-9)]
+    assert found == pytest.approx(whole(TABLE).gather([10, 18]).to_list(), rel=1e-9)
 
 
 def test_after_a_back_test_come_forecasts_without_a_cutoff_and_actuals(run):
@@ -185,8 +188,10 @@ def test_after_a_back_test_come_forecasts_without_a_cutoff_and_actuals(run):
 
 @pytest.mark.parametrize("name", ["wide", "long", "nixtla", "odds"])
 def test_an_output_that_is_given_again_keeps_the_forecasts_older_than_the_log(name, run):
-    first = run(samples.SAMPLES[name]().table, log_length=2).forecasts
-    assert_frame_equal(run(first).forecasts, first, rel_tol=1e-12)
+    result = run(samples.SAMPLES[name]().table, log_length=2)
+    first, time = result.forecasts, pl.col(result.layout.roles.time)
+    for given in (first, first.filter(time > time.min())):
+        assert_frame_equal(run(given).forecasts, given, rel_tol=1e-12)
 
 
 def test_undo_takes_back_runs_and_drops_one_by_one(run, state):

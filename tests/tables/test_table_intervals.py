@@ -229,16 +229,17 @@ def test_rows_older_than_the_log_keep_the_intervals_written_for_them(is_long, tm
 def test_a_state_takes_up_intervals_and_then_other_levels(tmp_path):
     table, state = wide(), tmp_path / "s"
     first = ew.combine(table.head(60), rule="squint", state=state, log_length=30).forecasts
-    result = ew.combine(table.head(60), state=state, intervals=80)
+    table = table[1:]  # The whole history would be learned again.
+    result = ew.combine(table.head(59), state=state, intervals=80)
     assert "levels are new" in str(result)
     assert_frame_equal(
         result.forecasts.select("combined").tail(30), first.select("combined").tail(30)
     )
     assert result.forecasts["combined-lo-80"].tail(25).null_count() == 0
-    kept = ew.combine(table.head(70), state=state).forecasts
+    kept = ew.combine(table.head(69), state=state).forecasts
     other = ew.combine(table, state=state, intervals=[50, 80], quantiles=0.5).forecasts
     np.testing.assert_allclose(
-        other["combined-hi-80"][60:70], kept["combined-hi-80"][60:], atol=0.1
+        other["combined-hi-80"][59:69], kept["combined-hi-80"][59:], atol=0.1
     )
     assert (other["combined-hi-50"] < other["combined-hi-80"]).tail(25).all()
     assert_frame_equal(ew.combine(table, state=state).forecasts.tail(25), other.tail(25))

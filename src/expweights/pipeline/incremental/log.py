@@ -87,6 +87,11 @@ class Log:
     def emptied(self) -> Log:
         return self.take(np.zeros(0, np.int64))
 
+    def reopened(self) -> Log:
+        """The rows' own cells and ids, as if no run had seen them."""
+        own = self.arrays.keys() & {*CELLS, "id", "as_of", "versions"}
+        return Log.of(self.labels, self.forecasts, **{name: self[name] for name in sorted(own)})
+
     def __add__(self, other: Log) -> Log:
         """The rows of both, in new arrays. What one log lacks is blank in its rows."""
 
@@ -121,6 +126,18 @@ class Log:
         found = np.zeros(len(self), bool)
         for pair in self.forecasts.keys() & pairs:
             found |= ~np.isnan(self.forecasts[pair])
+        return found
+
+    def cells(self, pairs: Sequence[tuple[str, str]]) -> tuple[Ints, Ints, Floats]:
+        """The row, the position among `pairs` and the value of each of these forecasts."""
+        nothing = np.full(len(self), np.nan)
+        lines = np.array([self.forecasts.get(pair, nothing) for pair in pairs])
+        positions, rows = np.nonzero(lines == lines)
+        return rows, positions, lines[positions, rows]
+
+    def has_outcome(self) -> Mask:
+        versions = self.arrays.get("versions", np.zeros((len(self), 0)))
+        found: Mask = ~(np.isnan(self["outcome"]) & np.isnan(versions).all(axis=1))
         return found
 
     def places_of(self, ids: Ints) -> Ints:

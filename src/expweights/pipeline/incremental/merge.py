@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from ...core.arrays import Ints
+from ...core.arrays import Floats, Ints
 from ...tables.arrange import truth_notes
 from ...tables.codes import Factor, dense_ranks, first_rows, joint_key, ranks_within
 from ...tables.keys import Keys
@@ -30,6 +30,11 @@ class Merged:
     # For each row: whether it is to be forecast afresh, and how far its checkpoint may move.
     is_fresh: Mask
     planned: Ints
+    # For each row: whether an earlier run forecast it, whether this run has an outcome for it, and
+    # whether this run would change it but for the checkpoint.
+    was_issued: Mask
+    has_given_outcome: Mask
+    is_too_late: Mask
     notes: list[str]
 
 
@@ -63,6 +68,8 @@ def merge(old: Log, new: NewRows, truth_table: Table | None) -> Merged:
     is_learned = had_outcome & ((log["status"] == DONE) | (log["known"] <= planned))
     is_given = ~np.isnan(offered["outcome"])
     is_corrected = had_outcome & is_given & (offered["outcome"] != log["outcome"])
+    is_too_late, at = is_reissued & is_fixed, np.flatnonzero(is_corrected & is_learned)
+    is_too_late[at] |= ~_is_rounding(offered["outcome"][at], log["outcome"][at])
     np.copyto(log["outcome"], offered["outcome"], where=is_given & ~is_learned)
     is_dated = (offered["stated_known"] != NEVER) & ~is_learned
     np.copyto(log["stated_known"], offered["stated_known"], where=is_dated)
@@ -70,16 +77,18 @@ def merge(old: Log, new: NewRows, truth_table: Table | None) -> Merged:
     counts = {
         "Corrected, and learned as if always so: {}.": (is_corrected & ~is_learned, "outcome"),
         "Forecast afresh, from new values: {}.": (is_reissued & ~is_fixed, "row"),
-        "Changed, but older than the state's log, so the first values stand: {}.": (
-            (is_corrected & is_learned) | (is_reissued & is_fixed),
-            "row",
-        ),
         "Ignored, as the state remembers no forecast of them: {}.": (is_unmatched, "outcome"),
     }
     for text, (found, noun) in counts.items():
         if found.any():
             notes.append(text.format(counted(int(found.sum()), noun)))
-    return Merged(log, series, rows, is_fresh, planned, notes)
+    was_issued = is_old & had_forecasts
+    return Merged(log, series, rows, is_fresh, planned, was_issued, is_given, is_too_late, notes)
+
+
+def _is_rounding(given: Floats, held: Floats) -> Mask:
+    """A spreadsheet keeps 15 digits, and rounding to those is no new value."""
+    return np.isclose(given, held, rtol=1e-12, atol=0.0)
 
 
 def _matches(old: Log, entries: Log, new: NewRows) -> tuple[Ints, bool]:
@@ -147,8 +156,7 @@ def _take_forecasts(
         at = np.flatnonzero((can_withdraw | ~np.isnan(values)) & differ(values, held[rows]))
         if not len(at):
             continue
-        # A spreadsheet keeps 15 digits, and rounding to those is no new forecast.
-        at = at[~np.isclose(values[at], held[rows[at]], rtol=1e-12, atol=0.0)]
+        at = at[~_is_rounding(values[at], held[rows[at]])]
         if pair in combined:
             is_changed[rows[at]] = True
             at = at[~is_fixed[rows[at]]]

@@ -78,4 +78,6 @@ def from_version_1(saved: Document) -> Document:
         "log": Log.of({}, forecasts, **arrays).described() | {"labels": labels},
         "next_id": len(ids),
         "changes": [],
+        "history": None,
+        "previous": None,
     }

@@ -23,6 +23,7 @@ from .log import DONE, NONE, OPEN, PENDING, Log, Mask, blank_of, gather, per_cod
 from .merge import Merged, merge
 from .new_rows import NewRows
 from .newcomers import check_newcomers, newcomers
+from .old_rows import old_row_notes, refuse_only_old_rows, refuse_stale_rows, remedy, stale_rows
 from .pools import assign_pools, move_late_series
 from .retired import withdraw, without_retired
 from .saved import Change, SavedState
@@ -37,6 +38,10 @@ MOST_CHANGES = 10
 LONG_ABSENCE = 30
 """A forecaster is marked once it has missed so many issues."""
 
+SCORES_NOTE = (
+    "Scores cover the new rows and those that the state remembers; regret covers them all."
+)
+
 
 @dataclass(frozen=True)
 class Run:
@@ -50,6 +55,9 @@ class Run:
     is_skipped: Mask
     # The forecasters that have long been absent.
     absent: list[str]
+    # Whether the checkpoint let it take in all that the table brought.
+    is_complete: bool
+    notes: list[str]
 
 
 def run(
@@ -58,20 +66,33 @@ def run(
     truth: Table | None = None,
     progress: bool | None = False,
     kind: str = "run",
+    *,
+    is_whole: bool = False,
+    lacking: str | None = None,
+    merged: Merged | None = None,
 ) -> Run:
-    old, settings = state.log, new.settings
+    """Unless the table `is_whole`, old rows may be refused; it is then `lacking` something.
+
+    `merged` spares merging the table again.
+    """
+    old, settings, is_first = state.log, new.settings, not state.checkpoint.parts
     is_resized = len(old) and settings.log_length != state.settings.log_length
     if new.entries is not None and not is_resized:  # A shorter log is one of the remedies.
         require_room(old, new.entries, settings)
-    merged = merge(old, new, truth)
+    merged = merged or merge(old, new, truth)
     log, rows = merged.log, gather(merged.rows, new.entry, NONE)
     log["id"][len(old) :] = state.next_id + np.arange(len(log) - len(old))
     arranged, pool_notes = _arrange(state, new, merged, rows)
     arranged, checkpoint, former = assign_indices(log, arranged, state.checkpoint)
-    has_new_levels = bool(len(old)) and checkpoint.levels != settings.options.levels
+    has_new_levels = not is_first and checkpoint.levels != settings.options.levels
     if has_new_levels:
         checkpoint = checkpoint.with_levels(settings.options.levels)
     plan = schedule(merged, len(old), arranged, checkpoint, new, may_advance=kind != "apply")
+    is_stale = stale_rows(state.history, merged, len(old), plan.is_skipped, new)
+    if not is_whole:
+        if state.history is not None:
+            refuse_stale_rows(merged, is_stale, new, lacking)
+        refuse_only_old_rows(merged, plan.is_skipped, checkpoint.start, new)
 
     everyone = {*settings.forecasters, *settings.retired}
     prior = settings.prior and {n: mass for n, mass in settings.prior.items() if n in everyone}
@@ -80,15 +101,17 @@ def run(
         player = LogPlayer(
             log, arranged, checkpoint.parts, former, plan.until, settings.retired, report
         )
-        parts = _as_issued(job.run(player), log, arranged, plan.is_fresh, has_new_levels)
+        parts = _as_issued(job.run(player), log, arranged, plan.is_fresh | is_first, has_new_levels)
 
-    absent = _long_absent(log, settings.pairs)
-    notes = [*arranged.notes, *merged.notes, *pool_notes]
+    absent, notes = _long_absent(log, settings.pairs), [*merged.notes, *pool_notes]
+    if not (is_whole or is_first):
+        advice = remedy(state.history, lacking)
+        notes += [*old_row_notes(merged, plan.is_skipped, is_stale, new, advice), SCORES_NOTE]
     notes += _notes(state, settings, log, plan, absent, has_new_levels)
     after = None
     if change := _change(state, new, log, plan, kind):
         # Earlier changes hold rows with the former levels.
-        changes = (*state.changes, change) if len(old) and not has_new_levels else ()
+        changes = () if is_first or has_new_levels else (*state.changes, change)
         after = replace(state, settings=settings, checkpoint=checkpoint, log=log, changes=changes)
         after, expired = _advanced(after, merged.series.codes, plan, player)
         if expired:
@@ -97,10 +120,13 @@ def run(
 
     parts = tuple(without_retired(settings, part) for part in parts)
     outputs = tuple(part.outputs for part in parts[: len(settings.outputs)])
-    layout = replace(new.layout, outputs=outputs)
-    job = replace(job, layout=layout, arranged=replace(arranged, notes=tuple(notes)))
+    job = replace(job, layout=replace(new.layout, outputs=outputs))
     positions = gather(arranged.in_table_order(np.arange(len(log))), rows, NONE)
-    return Run(after, job, parts, positions, gather(plan.is_skipped, rows, False), absent)
+    is_skipped, is_complete = (
+        gather(plan.is_skipped, rows, False),
+        not (is_stale.any() or pool_notes),
+    )
+    return Run(after, job, parts, positions, is_skipped, absent, is_complete, notes)
 
 
 def _arrange(
@@ -120,11 +146,11 @@ def _arrange(
     if new.entries is not None and settings.timing != "round":
         present = settings.forecasters & {name for name, _ in new.entries.forecasts}
         check_newcomers(newcomers(state.log, present), log, series, arranged, settings)
-    if settings.has_bounded_pools:
+    if settings.has_bounded_pools and state.checkpoint.parts:
         is_late = move_late_series(log, series, merged.is_fresh, arranged, state.checkpoint.until)
         if is_late.any():
             merged.planned[is_late] = -NEVER
-            return arrange(), [_new_pool_note(merged.series, is_late)]
+            return arrange(), [_new_pool_note(merged.series, is_late, state.history is not None)]
     return arranged, []
 
 
@@ -203,21 +229,31 @@ def _advanced(
     is_kept, has_expired = rows_to_keep(
         log, series, is_held, player.is_moved, until[log["group"]], settings
     )
+    history = state.history and state.history.with_rows(log, is_held & ~is_kept, settings)
+    previous = state.previous if changes and changes[0].kind == "rebuild" else None
     log = log.filter(is_kept)
     withdraw(log, np.flatnonzero(player.is_moved[is_kept]), settings)
     parts = [part.awaiting(log["id"][log["status"] == PENDING]) for part in player.parts]
     checkpoint = replace(state.checkpoint, parts=parts, until=until, start=start)
     state = replace(state, checkpoint=checkpoint, log=log, next_id=next_id, changes=changes)
-    return state, int(has_expired.sum())
+    return replace(state, history=history, previous=previous), int(has_expired.sum())
 
 
 def _undoable(changes: tuple[Change, ...], log: Log, until: Ints) -> tuple[Change, ...]:
-    """The latest changes that lie wholly after the checkpoint. A drop is final once a run follows."""
+    """The latest changes that lie wholly after the checkpoint.
+
+    A drop or a rebuild is final once a run follows.
+    """
     count = 0
     for change in changes[::-1][:MOST_CHANGES]:
         rows = log.places_of(change.ids)
         is_passed = (rows == NONE) | (change.moments <= until[log["group"][rows]])
-        if change.kind == "drop" or is_passed.any():
+        is_same_run = count == 1 and changes[-1].kind == "apply"
+        if (
+            change.kind == "drop"
+            or (change.kind == "rebuild" and not is_same_run)
+            or is_passed.any()
+        ):
             break
         count += 1
     return changes[len(changes) - count :]
@@ -234,12 +270,13 @@ def _long_absent(log: Log, pairs: list[tuple[str, str]]) -> list[str]:
     return sorted({name for name, _ in pairs} - present)
 
 
-def _new_pool_note(series: Factor, is_moved: Mask) -> str:
+def _new_pool_note(series: Factor, is_moved: Mask, can_rebuild: bool) -> str:
     names = listing(map(series.name, np.unique(series.codes[is_moved]).tolist()))
     return (
         f"Started afresh in a separate pool, as their new rows are older than the state's log: "
         f"{names}. They and the other series will not learn from each other, so forecasts differ "
-        "from one long run's. To pool them all, start a new state from the whole history."
+        f"from one long run's. To pool them all, {'pass' if can_rebuild else 'start a new state from'} "
+        "the whole history."
     )
 
 
@@ -251,10 +288,6 @@ def _notes(
     absent: list[str],
     has_new_levels: bool,
 ) -> Iterator[str]:
-    if skipped := int(plan.is_skipped.sum()):
-        yield f"Skipped, as older than the state's log: {counted(skipped, 'row')}."
-    if len(before.log):
-        yield "Scores cover the new rows and those that the state remembers; regret covers them all."
     is_live = (log["status"] != DONE) & log.answered(settings.pairs)
     has_outcome, gained = ~np.isnan(log["learned"]), counted(int(plan.is_fresh.sum()), "forecast")
     yield f"The state gained {gained}; {np.count_nonzero(is_live & ~has_outcome):,} await outcomes."

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +15,7 @@ from ...forecast.state.intervals import restore_intervals
 from ...forecast.state.models import agreed, restore_model
 from ...forecast.state.values import distinct, require, shaped
 from .checkpoint import Checkpoint, Part
+from .history import History
 from .log import DONE, NONE, OPEN, PENDING, PLACES, Log
 from .migration import from_version_1
 from .settings import Settings
@@ -36,7 +37,7 @@ class Change:
     # The rows whose issue or outcome it altered, each with the earliest moment that this bears on.
     ids: Ints
     moments: Ints
-    # "run", "drop", or "apply" for the second table of a run.
+    # "run", "drop", "apply" for the second table of a run, or "rebuild" for a run that replaced all.
     kind: str = "run"
 
     def described(self) -> Document:
@@ -63,10 +64,17 @@ class SavedState:
     next_id: int = 0
     # Oldest first.
     changes: tuple[Change, ...] = ()
+    # None if the state began in version 1, which kept none.
+    history: History | None = field(default_factory=History)
+    # The whole state before its first change, if that is a rebuild.
+    previous: SavedState | None = None
 
     def undone(self) -> SavedState:
         """The state without its latest change."""
         change, log, now = self.changes[-1], self.log, self.settings
+        if change.kind == "rebuild":
+            assert self.previous is not None
+            return self.previous
         places = log.places_of(change.rows["id"])
         # A run's rows may have expired since, but those of a drop are all to come back.
         restored = np.flatnonzero((places != NONE) | (change.kind == "drop"))
@@ -91,6 +99,8 @@ class SavedState:
             "log": self.log.described(),
             "next_id": self.next_id,
             "changes": [change.described() for change in self.changes],
+            "history": self.history and self.history.described(),
+            "previous": self.previous and self.previous.described(),
         }
 
     def write(self, path: Path) -> None:
@@ -118,7 +128,14 @@ class SavedState:
         checkpoint = replace(Checkpoint(**saved["checkpoint"]), parts=parts)
         log = Log.restored(saved["log"], list(settings.label_columns()))
         changes = tuple(map(Change.restored, saved["changes"]))
-        state = cls(settings, rule, loss, checkpoint, log, saved["next_id"], changes)
+        history = None if saved["history"] is None else History.restored(saved["history"])
+        if (previous := saved["previous"]) is not None:
+            require(previous["previous"] is None, "a change")
+            previous = cls.restored(previous, rule, loss)
+        rebuilds = [at for at, change in enumerate(changes) if change.kind == "rebuild"]
+        require(rebuilds == ([0] if previous else []), "a change")
+        parts_of_state = checkpoint, log, saved["next_id"], changes, history, previous
+        state = cls(settings, rule, loss, *parts_of_state)
         state._check()
         return state
 

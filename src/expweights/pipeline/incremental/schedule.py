@@ -10,7 +10,7 @@ from ...core.arrays import Ints
 from ...tables.arrange import Arrangement
 from ...tables.timing import NEVER
 from .checkpoint import Checkpoint
-from .log import DONE, OPEN, Mask, differ, gather, per_code
+from .log import DONE, OPEN, Mask, differ, per_code
 from .merge import Merged
 from .new_rows import NewRows
 from .window import planned_checkpoint
@@ -37,8 +37,7 @@ def schedule(
 ) -> Schedule:
     log, group, until = merged.log, merged.log["group"], checkpoint.until
     is_skipped, touched, is_late = _time_rows(merged, old_rows, arranged, until[group])
-    _refuse_only_old_rows(merged, is_skipped, checkpoint.start, new)
-    if not old_rows:
+    if not checkpoint.parts:
         is_timed = ~is_skipped
         planned = planned_checkpoint(log, merged.series.codes, is_timed, is_timed, new.settings)
     else:  # The checkpoint stays before all that this run has changed, so that it can be undone.
@@ -76,19 +75,3 @@ def _time_rows(
         np.minimum(touched, moments, out=touched, where=is_revised & ~np.isnan(outcomes) & ~is_late)
     log.arrays.update(issued=issued, known=known, learned=learned)
     return is_skipped, touched, is_late
-
-
-def _refuse_only_old_rows(merged: Merged, is_skipped: Mask, start: Ints, new: NewRows) -> None:
-    """Refuse a table that has nothing new but rows too old to forecast, unless it is the history."""
-    log, too_old = merged.log, merged.is_fresh & is_skipped
-    is_history = ~is_skipped & (log["status"] != OPEN)
-    # The history's old rows were forecast in their day, unless they precede all that were.
-    if is_history[merged.rows].any():
-        too_old &= log["time"] < start[log["group"]]
-    if too_old.any() and not (merged.is_fresh & ~is_skipped).any():
-        raise new.forecast_table.table.refusal(
-            "this row is older than the state's log, so it cannot be forecast without knowing "
-            "later outcomes, and the table has no other new row. Check its time; or remove such "
-            "rows, or start a new state from the whole history.",
-            int(np.argmax(gather(too_old[merged.rows], new.entry, False))),
-        )

@@ -24,7 +24,7 @@ from .checkpoint import Checkpoint
 from .earlier_output import earlier_forecasts
 from .new_rows import read_first, read_next
 from .newcomers import newcomers
-from .run import run
+from .rebuild import run_table
 from .saved import SavedState
 from .settings import as_prior
 
@@ -65,7 +65,7 @@ class Session:
             new = read_next(given.table, settings, state.log, truth is not None)
         log_length = self.log_length or new.settings.log_length
         new = replace(new, settings=replace(new.settings, prior=prior, log_length=log_length))
-        found = run(state, new, outcomes, progress, kind if self.is_changed else "run")
+        found = run_table(state, new, outcomes, progress, kind if self.is_changed else "run")
         if found.state is not None:
             self.state, self.is_changed = found.state, True
         elif kind == "run":
@@ -76,7 +76,8 @@ class Session:
             return {s: np.where(found.is_skipped, v, np.nan) for s, v in written.items()}
 
         rows = TableRows(new.forecast_table, found.positions, earlier)
-        return Result(given, found.job, found.parts, rows)
+        arranged = replace(found.job.arranged, notes=(*found.job.arranged.notes, *found.notes))
+        return Result(given, replace(found.job, arranged=arranged), found.parts, rows)
 
     def apply(self, result: Result, future: object) -> Result:
         """The result with the forecasts of a future table, which the state remembers too."""

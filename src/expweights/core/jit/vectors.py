@@ -71,6 +71,7 @@ class _IndicesModel(models.StructModel):  # type: ignore[misc]
     def __init__(self, manager: Any, indices: Any) -> None:
         position = types.EphemeralPointer(types.intp)
         members = [("next", position), ("stop", types.intp), ("whole", types.boolean)]
+        members.append(("once", types.boolean))
         super().__init__(manager, indices, members)
 
 
@@ -232,6 +233,7 @@ def _define_indices(function: Any) -> None:
         builder.store(edge if function is last_lanes else zero, indices.next)
         indices.stop = edge if function is whole_lanes else length
         indices.whole = cgutils.bool_t(function is whole_lanes)
+        indices.once = cgutils.bool_t(function is last_lanes)
         return indices._getvalue()
 
     _define(function, lambda length: _INDICES(types.intp), generate)
@@ -246,6 +248,7 @@ def _next_index(context: Any, builder: Any, signature: Any, args: Any, result: A
     # An empty instruction hides the trip count, or LLVM would unroll loops that run once or twice.
     hidden = builder.asm(ir.FunctionType(start.type, [start.type]), "", "=r,0", [following], False)
     hidden.attributes.add("readnone")
+    following = builder.select(indices.once, indices.stop, following)  # So that it is no loop.
     builder.store(builder.select(indices.whole, hidden, following), indices.next)
     result.set_valid(builder.icmp_signed("<", start, indices.stop))
     count = builder.select(indices.whole, width, builder.sub(indices.stop, start))

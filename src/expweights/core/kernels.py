@@ -82,7 +82,7 @@ class Stack(Generic[K]):
 
     @classmethod
     def of(cls, kernel: K, count: int) -> "Stack[K]":
-        return cls(map_state(lambda array: aligned(array, count), kernel), count)
+        return cls(map_state(lambda array: aligned(array, count), kernel, aligned), count)
 
     def __len__(self) -> int:
         return self.count
@@ -171,7 +171,7 @@ def writable(attributes: dict[str, Any], kernel: object) -> dict[str, Any]:
 
 def with_own_scratch(kernel: K) -> K:
     """Return a kernel over the same state, for another thread to work on other members of."""
-    return map_state(lambda array: array, kernel, np.copy)
+    return map_state(lambda array: array, kernel, aligned)
 
 
 def rolling_back(step: Callable[[], R], kernel: object) -> Callable[[], R]:

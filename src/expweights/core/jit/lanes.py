@@ -32,9 +32,15 @@ def lanes(length: int) -> Iterator[slice]:
         yield slice(length)
 
 
+def lanes_between(first: int, stop: int) -> Iterator[slice]:
+    """Like `lanes`, for `range(first, stop)`. Both are multiples of eight, so nothing is masked."""
+    if first < stop:
+        yield slice(first, stop)
+
+
 def inside(k: slice) -> Lanes:
     """Tell which lanes of an index lie before the end."""
-    return np.ones(k.stop, dtype=bool)
+    return np.ones(k.stop - (k.start or 0), dtype=bool)
 
 
 def prefetch(array: Any, k: slice) -> None:

@@ -239,6 +239,14 @@ def _define_indices(function: Any) -> None:
     _define(function, lambda length: _INDICES(types.intp), generate)
 
 
+def _between(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    indices = context.make_helper(builder, _INDICES)
+    indices.next, indices.stop = cgutils.alloca_once(builder, cgutils.intp_t), args[1]
+    builder.store(args[0], indices.next)
+    indices.whole, indices.once = cgutils.true_bit, cgutils.false_bit
+    return indices._getvalue()
+
+
 @lower_builtin("iternext", _Indices)  # type: ignore[untyped-decorator]
 @iternext_impl(RefType.UNTRACKED)  # type: ignore[untyped-decorator]
 def _next_index(context: Any, builder: Any, signature: Any, args: Any, result: Any) -> None:
@@ -331,6 +339,7 @@ def _define_access(element: Any, index: Any, result: Any, load: Any, store: Any 
 _define(lanes.anywhere, lambda condition: types.boolean(_CONDITIONS), _anywhere)
 for _indices in (lanes.lanes, whole_lanes, last_lanes):
     _define_indices(_indices)
+_define(lanes.lanes_between, lambda first, stop: _INDICES(types.intp, types.intp), _between)
 _define(lanes.prefetch, lambda array, index: types.none(array, _INDEX), _prefetch)
 _define(lanes.inside, lambda index: _CONDITIONS(_INDEX), _inside)
 _define_access(types.float64, _INDEX, NUMBERS, _load, _store)

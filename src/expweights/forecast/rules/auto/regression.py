@@ -15,7 +15,7 @@ import numpy as np
 
 from ....core.arrays import Floats
 from ....core.jit import inline, outline
-from ....core.jit.lanes import lanes, muladd
+from ....core.jit.lanes import lanes_between, muladd
 from ....core.kernels import Scalars
 
 PATIENCE = 0.023  # Not round, so that rounding decides no ties.
@@ -56,13 +56,12 @@ class Regression(NamedTuple):
 
     def observe(self, features: Floats, size: int, target: float, weight: float) -> None:
         width = padded(size)
-        for k in lanes(width):
+        for k in lanes_between(0, width):
             self.moments[k] = muladd(weight * target, features[k], self.moments[k])
         for i in range(size):
-            first = i & -8
-            row, rest, factor = self.products[i][first:], features[first:], weight * features[i]
-            for k in lanes(width - first):
-                row[k] = muladd(factor, rest[k], row[k])
+            row, factor = self.products[i], weight * features[i]
+            for k in lanes_between(i & -8, width):
+                row[k] = muladd(factor, features[k], row[k])
 
     def forget(self, retention: float) -> bool:
         """Let the past fade, and tell whether it is time to `solve`."""
@@ -77,9 +76,8 @@ class Regression(NamedTuple):
         evidence.used = retention * (evidence.used + evidence.new)
         evidence.new, evidence.retention = 0.0, 1.0
         for i in range(size):
-            first = i & -8
-            row, copy = self.products[i][first:], system[i][first:]
-            for k in lanes(width - first):
+            row, copy = self.products[i], system[i]
+            for k in lanes_between(i & -8, width):
                 row[k] = copy[k] = retention * row[k]
             distance = self.coefficients[i] - prior.means[i]
             precision = 1.0 / (prior.variances[i] + tail * distance * distance)
@@ -87,13 +85,19 @@ class Regression(NamedTuple):
             system[i, i] += precision
             right[i] = self.moments[i] + precision * prior.means[i]
         _eliminate(system, right, size)
-        for k in lanes(width):
+        for k in lanes_between(0, width):
             self.coefficients[k] = 0.0
         for i in range(size - 1, -1, -1):
-            known = right[i]
+            known, row = right[i], system[i]
             for j in range(size - 1, i, -1):
-                known -= system[i, j] * self.coefficients[j]
-            self.coefficients[i] = known / system[i, i]
+                known -= row[_index(j)] * self.coefficients[_index(j)]
+            self.coefficients[i] = known * (1.0 / row[i])
+
+
+@inline
+def _index(i: int) -> int:
+    """An index that the compiler need not check for being negative."""
+    return i & 0xFFFF
 
 
 @inline
@@ -101,10 +105,10 @@ def _eliminate(system: Floats, right: Floats, size: int) -> None:
     """Make a positive definite system triangular. It is symmetric, so half of it is enough."""
     width = padded(size)
     for j in range(size - 1):
-        inverse = 1.0 / system[j, j]
-        for i in range(j + 1, size):
-            first, factor = i & -8, -system[j, i] * inverse
-            row, pivot_row = system[i][first:], system[j][first:]
-            for k in lanes(width - first):
+        pivot_row, inverse, known = system[j], 1.0 / system[j, j], right[j]
+        for below in range(j + 1, size):
+            i = _index(below)
+            row, factor = system[i], -pivot_row[i] * inverse
+            for k in lanes_between(i & -8, width):
                 row[k] = muladd(factor, pivot_row[k], row[k])
-            right[i] = muladd(factor, right[j], right[i])
+            right[i] = muladd(factor, known, right[i])

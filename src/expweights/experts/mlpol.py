@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core.arrays import Floats
-from ..core.jit.lanes import lanes, maximum, muladd
+from ..core.jit.lanes import Lanes, lanes, maximum, muladd
 from ..core.kernels import Scalars
 from ..core.vectors import scale
 from .base import Comparators, ExpertLearner, as_prior, per_comparator
@@ -42,14 +42,24 @@ class PolyWeigher(NamedTuple):
 
     def weigh(self, weights: Floats) -> None:
         for k in lanes(weights.size):
-            lead = maximum(self.regrets[k], 0.0)
-            weights[k] = self.prior[k] * lead / (self.variances[k] + 1.0)
+            weights[k] = self._weight(k, self.regrets[k], self.variances[k])
 
     def absorb(self, regrets: Floats, factor: float, size: float) -> None:
         for k in lanes(regrets.size):
-            regret = factor * regrets[k]
-            self.regrets[k] += regret
-            self.variances[k] = muladd(regret, regret, self.variances[k])
+            self._add(k, factor * regrets[k])
+
+    def absorb_and_weigh(self, regrets: Floats, factor: float, weights: Floats) -> None:
+        for k in lanes(regrets.size):
+            regret, variance = self._add(k, factor * regrets[k])
+            weights[k] = self._weight(k, regret, variance)
+
+    def _add(self, k: slice, regret: Lanes) -> tuple[Lanes, Lanes]:
+        sums = self.regrets[k] + regret, muladd(regret, regret, self.variances[k])
+        self.regrets[k], self.variances[k] = sums
+        return sums
+
+    def _weight(self, k: slice, regret: Lanes, variance: Lanes) -> Lanes:
+        return self.prior[k] * maximum(regret, 0.0) / (variance + 1.0)
 
     def admit(self, seen: Floats) -> None:
         pass

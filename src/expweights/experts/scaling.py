@@ -38,20 +38,18 @@ class UnitFree(NamedTuple):
         self.inner.weigh(weights)
 
     def absorb(self, regrets: Floats, factor: float, size: float) -> None:
+        inverse = self.cover(size)
+        if inverse > 0.0:
+            self.inner.absorb(regrets, factor * inverse, size * inverse)
+
+    def cover(self, size: float) -> float:
+        """Let the unit grow to a regret's size. Return its inverse, or 0 while there is none."""
         unit = self.unit
         if size > unit.size:
             if unit.inverse > 0.0:
                 self.inner.rescale(max(unit.size / size, _LEAST_UNIT))
             unit.size, unit.inverse = size, 1.0 / size
-        if unit.inverse > 0.0:
-            self.inner.absorb(regrets, factor * unit.inverse, size * unit.inverse)
-
-    def forget(self, retention: float) -> None:
-        """Continue as if all past regrets had been `retention` times as large. This voids `bound`."""
-        unit = self.unit
-        if unit.inverse > 0.0:
-            unit.size = max(retention * unit.size, _LEAST_UNIT)
-            unit.inverse = 1.0 / unit.size
+        return unit.inverse
 
     def admit(self, seen: Floats) -> None:
         self.inner.admit(seen)

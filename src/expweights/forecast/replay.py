@@ -33,7 +33,7 @@ from .rounds import Played, Rounds, ring_size
 from .rules.registry import DEFAULT_RULE, RuleChoice
 from .stepping import ReplayInput
 
-_WINDOW_ROWS, _WINDOW_VALUES = 2**15, 2**22
+_WINDOW_ROWS, _WINDOW_VALUES = 2**16, 2**22
 
 
 @dataclass(frozen=True, eq=False)
@@ -207,7 +207,7 @@ def _run_in_windows(
     wanted = max(min(_WINDOW_ROWS, _WINDOW_VALUES // max(forecasts[:1].size, 1)), waiting, 1)
     stride = -(-wanted // block) * block
     order = np.arange(min(waiting + stride, rows))
-    issued = order // block
+    issued = order if block == 1 else order // block
     known, memos = issued + (delay + 1), model.allocate(0, memos=ring_size(waiting + block)).memos
     for first in range(0, rows, stride):
         start, stop = max(first - waiting, 0), min(first + stride, rows)

@@ -18,7 +18,7 @@ from ...experts.squint import SquintWeigher
 from .aggregating import Aggregating
 from .auto import Auto
 from .baselines import Median, PriorWeigher
-from .blend import Blend, fallback_weights
+from .blend import Blend, PolyBlend, fallback_weights
 from .protocol import Rule, RuleConfig
 from .ridge import Ridge
 from .widened import Widened
@@ -43,7 +43,7 @@ RULES: dict[str, Recipe] = {
     ),
     "adahedge": _blend(lambda prior: UnitFree.of(HedgeWeigher.of(prior, FROM_GAPS))),
     "fixed-share": _blend(lambda prior: UnitFree.of(ShareWeigher.of(prior))),
-    "mlpol": _blend(lambda prior: UnitFree.of(PolyWeigher.of(prior))),
+    "mlpol": lambda config: PolyBlend.of(UnitFree.of(PolyWeigher.of(config.prior)), config.prior),
     "boa": _blend(lambda prior: UnitFree.of(BOAWeigher.of(prior))),
     "ridge": Ridge.of,
     "bayes": lambda config: Aggregating.of(config, "bayes"),

@@ -44,6 +44,7 @@ SAVED_NAMES = {
     "cumulant._CalledCumulant": "values gradients",
     "cumulant._Differentiated": "cumulant",
     "cumulant._OwnFamily": "tilt latest",
+    "curved.CurvedNewton": "newton directions bends",
     "curved.CurvedTotals": (
         "rounds prices last_price growth last_growth pending_growth steepest moves squares"
     ),
@@ -132,6 +133,8 @@ SAVED_NAMES = {
     "posteriors.Listed": "moments design",
     "posteriors.Sampled": "moments design normals chains",
     "posteriors.UnitBall": "moments",
+    "preconditioned.CorrelatedFamily": "origin covariance region",
+    "preconditioned.FromWhitened": "rule covariance",
     "protocol.SeenSet": "seen totals",
     "protocol._Count": "seen",
     "python_learners.PythonWeigher": "regrets seat",
@@ -199,15 +202,21 @@ def saved_name(owner: object, field: str) -> str:
 
 def table_key(kind: type) -> str | None:
     """Return the key of one of our classes in `SAVED_NAMES`. Users' kernels keep their own names."""
+    kind = _declaring(kind)
     path = kind.__module__.split(".")
     return f"{path[-1]}.{kind.__name__}" if path[0] == "expweights" else None
+
+
+def _declaring(kind: type) -> type:
+    """A subclass that only changes a NamedTuple's methods is saved as the NamedTuple."""
+    return next((base for base in kind.__mro__ if "_fields" in vars(base)), kind)
 
 
 def state_fields(kind: Any) -> list[str]:
     """Return the fields of a class of kernel that can hold state."""
     if issubclass(kind, Scalars):
         return list(kind.defaults)
-    constants, types = (bool, int, float, Callback), kind.__annotations__
+    constants, types = (bool, int, float, Callback), _declaring(kind).__annotations__
     return [name for name in kind._fields if name != SCRATCH and types[name] not in constants]
 
 

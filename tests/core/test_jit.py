@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from expweights.core.jit import Callback, bind, call_back
-from expweights.core.jit.lanes import inside, lanes, largest, maximum, total, where
+from expweights.core.jit.lanes import inside, lanes, lanes_between, largest, maximum, total, where
 from expweights.core.jit.peeling import peeled
 from expweights.core.kernels import Scalars, Stack, copy_state, rolling_back, state_of
 
@@ -153,3 +153,20 @@ def test_code_compiles_and_is_cached_without_the_private_attributes_of_numba(tmp
     expected = interpreted_result()
     assert run_program(preamble, NUMBA_CACHE_DIR=str(tmp_path)) == ["compiling", *expected]
     assert run_program(preamble, NUMBA_CACHE_DIR=str(tmp_path)) == expected
+
+
+def _add_at(target, places, values, between):
+    for k in lanes(places.size):
+        target[places[k]] = target[places[k]] + values[k]
+    for k in lanes_between(8, 24):
+        between[k] = 1.0
+
+
+@pytest.mark.parametrize("count", [0, 3, 8, 21])
+def test_lanes_read_and_write_scattered_places(count):
+    rng, target, between = np.random.default_rng(0), np.arange(30.0), np.zeros(32)
+    places, values, expected = rng.permutation(30)[:count], rng.normal(size=count), target.copy()
+    expected[places] += values
+    bind(_add_at, target, places, values, between)()
+    assert (target == expected).all()
+    assert np.flatnonzero(between).tolist() == list(range(8, 24))

@@ -41,6 +41,11 @@ def long_with_a_rare_model():
     return pd.concat([table, rare], ignore_index=True)
 
 
+def long_with_a_rare_level():
+    table = long_with_a_rare_model()[:-1].drop(columns="run").assign(quantile_level=0.5)
+    return pd.concat([table, table.tail(1).assign(quantile_level=0.9)], ignore_index=True)
+
+
 def nixtla_with_unequal_horizons():
     table = samples.nixtla().table.rename(lambda name: name.replace("95", "99.5"))
     is_near = pl.col("ds") - pl.col("cutoff") == pl.duration(days=1)
@@ -97,7 +102,8 @@ def several_pools():
 CASES = {
     several_pools: ({"rule": "auto", "delay": 1}, ["forecasts", "next_weights"]),
     wide: ({"delay": 2, "loss": "absolute"}, ["forecasts", "weights", "next_weights", "scores"]),
-    long_with_a_rare_model: ({}, ["forecasts", "scores"]),
+    long_with_a_rare_model: ({}, ["forecasts", "scores", "long_weights"]),
+    long_with_a_rare_level: ({}, ["forecasts"]),
     nixtla_with_unequal_horizons: ({"by": "horizon"}, ["forecasts", "next_weights"]),
     classes: ({"id": "league"}, ["forecasts", "scores"]),
     hub_with_outcomes: ({"pool": False}, ["forecasts"]),

@@ -82,7 +82,7 @@ class Stack(Generic[K]):
 
     @classmethod
     def of(cls, kernel: K, count: int) -> "Stack[K]":
-        return cls(map_state(lambda array: aligned(array, count), kernel, aligned), count)
+        return cls(map_state(lambda array: aligned(array, count), kernel), count)
 
     def __len__(self) -> int:
         return self.count

@@ -17,6 +17,7 @@ from ...tables.grouping import first_times, pool_numbers
 from ...tables.keys import Keys, day_first_in
 from ...tables.layout import Layout
 from ...tables.layouts import recognise
+from ...tables.layouts.long import LEVEL
 from ...tables.options import Options
 from ...tables.read.frames import Frame, InputFrame
 from ...tables.read.numbers import filled, holds_numbers, is_text
@@ -28,8 +29,6 @@ from .frames import ClusterFrame
 
 # The rows sampled from the top of the table, or in a survey from the top of each piece.
 HEAD_ROWS, SURVEY_ROWS = 2000, 20
-# In long and hub tables, these columns name the forecaster and the level.
-LABEL_COLUMNS = ("model", "model_id", "output_type", "output_type_id")
 
 LOCAL_ONLY = {
     "truth": "Join the outcomes to it as a column 'y'.",
@@ -51,7 +50,7 @@ def infer_layout(frame: ClusterFrame, options: Options) -> tuple[Layout, Frame]:
     """The table's layout, and the sample that shows it."""
     sample = frame.head(HEAD_ROWS)
     table = InputFrame.of(sample, options).table
-    labels, unclear = table.named(*LABEL_COLUMNS), _unclear_text(table, options)
+    labels, unclear = _label_columns(table), _unclear_text(table, options)
     if labels or unclear:
         survey = partial(_representative_rows, labels=labels, unclear=unclear)
         sample = survey(frame.filtered(survey).collected())
@@ -71,6 +70,12 @@ def rows_meeting(part: Frame, where: tuple[tuple[str, str], ...]) -> Frame:
     for name, _ in where:
         column_named(table, name, "--where")
     return part.take(np.flatnonzero(meets(table, where, strict=False)))
+
+
+def _label_columns(table: Table) -> list[str]:
+    """In long and hub tables, the columns that name the forecaster and the level."""
+    labels = table.named("model", "model_id", "output_type", "output_type_id")
+    return labels + table.named(*LEVEL) if labels else []
 
 
 def _unclear_text(table: Table, options: Options) -> list[str]:
@@ -157,7 +162,7 @@ def partition_input(part: Frame, layout: Layout) -> InputFrame:
     """A partition, ready to be combined."""
     source = InputFrame.of(part, layout.options)
     table = source.table
-    keys = table.select([*layout.roles.keys, *table.named(*LABEL_COLUMNS)]).frame
+    keys = table.select([*layout.roles.keys, *_label_columns(table)]).frame
     partition = _Partition(
         table.frame, table.sources, index=table.index, day_first=table.day_first, keys=keys
     )

@@ -64,6 +64,11 @@ class ClusterResult:
         return self._map_results(lambda result, _: result.weights).native
 
     @cached_property
+    def long_weights(self) -> Frame:
+        """`weights` with a row for each forecast given and each offset."""
+        return self._map_results(lambda result, _: result.long_weights).native
+
+    @cached_property
     def next_weights(self) -> Frame:
         """For each series, the weights of a row in which all forecasters give the same forecast."""
         return self._map_results(lambda result, _: result.next_weights).native

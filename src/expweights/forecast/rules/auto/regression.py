@@ -16,7 +16,7 @@ import numpy as np
 from ....core.arrays import Floats
 from ....core.jit import inline, outline
 from ....core.jit.lanes import lanes_between, muladd
-from ....core.kernels import Scalars
+from ....core.kernels import Scalars, aligned
 
 PATIENCE = 0.023  # Not round, so that rounding decides no ties.
 """Solving is the main cost. It waits until the evidence has grown by this share."""
@@ -52,7 +52,7 @@ class Regression(NamedTuple):
     def of(cls, means: Floats) -> Self:
         width = len(means)
         sums = np.zeros((width, width)), np.zeros(width)
-        return cls(means.copy(), *sums, _Evidence(), np.zeros((width + 1, width)))
+        return cls(means.copy(), *sums, _Evidence(), aligned(np.zeros((width + 1, width))))
 
     def observe(self, features: Floats, size: int, target: float, weight: float) -> None:
         width = padded(size)

@@ -20,7 +20,7 @@ import numpy as np
 from ....core.arrays import Floats
 from ....core.jit import outline
 from ....core.jit.lanes import lanes, muladd
-from ....core.kernels import Scalars, Stack
+from ....core.kernels import Scalars, Stack, aligned, map_state
 from ....core.vectors import assign, dot, fill, sum_of
 from ...losses import Loss, Standard
 from ..outcomes import shifted
@@ -122,6 +122,7 @@ class Stacking(NamedTuple):
         write_prior(prior, constants, 0, False)
         own = Regression.of(np.zeros(OWN_FEATURES * config.pooled))
         notes = np.zeros(task.outputs * OUTPUT_NOTES)
+        scratch = _Scratch(np.zeros(width), np.zeros(count), np.zeros(count), notes, prior)
         return cls(
             OutlierFilter.of(config),
             Level(Skill.of(config, count), Regression.of(prior.means), _Clock()),
@@ -133,7 +134,7 @@ class Stacking(NamedTuple):
             scores,
             constants,
             config.pooled,
-            _Scratch(np.zeros(width), np.zeros(count), np.zeros(count), notes, prior),
+            map_state(aligned, scratch),
         )
 
     def memo_width(self) -> int:

@@ -1,4 +1,4 @@
-"""`Adaptive` on targets that move. Run it from the project's root as `python -m benchmarks.adaptive`."""
+"""`Adaptive` on targets that move: `python -m benchmarks.adaptive`, from the root of the project."""
 
 import numpy as np
 

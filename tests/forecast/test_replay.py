@@ -182,7 +182,7 @@ def test_memory_beyond_the_predictions_does_not_grow_with_the_rows(convert):
         return peak - 8 * rows
 
     ew.replay(*table(), "squint")
-    assert extra_bytes(600_000) < 1.1 * extra_bytes(100_000)
+    assert extra_bytes(1_200_000) < 1.1 * extra_bytes(200_000)
 
 
 ROWS, OUTCOMES = np.array([[0.2, 0.4], [0.5, 0.7]]), np.array([1.0, 0.0])

@@ -9,15 +9,13 @@ from polars.testing import assert_frame_equal
 
 import expweights as ew
 from expweights.forecast import lazy, model
-from expweights.tables import arrange, layout
+from expweights.tables import arrange
 
 
 @pytest.fixture(autouse=True)
 def small_pieces(monkeypatch):
     monkeypatch.setattr(lazy, "WINDOW_VALUES", 2400)
     monkeypatch.setattr(model, "VALUES_PER_CALL", 1600)
-    monkeypatch.setattr(layout, "BLOCK_CELLS", 0)
-    monkeypatch.setattr(layout, "LEAST_BLOCK_ROWS", 100)
 
 
 def panel():
@@ -30,7 +28,8 @@ def panel():
 
 @pytest.mark.parametrize("shuffle", [False, True])
 def test_the_results_are_those_of_a_copy(monkeypatch, shuffle):
-    table = panel().sample(fraction=1, shuffle=shuffle, seed=0)
+    table = panel().sample(fraction=1, shuffle=shuffle, seed=0).fill_nan(None)
+    table = pl.concat([table[:500], table[500:501], table[501:]], rechunk=False)
     copied = ew.combine(table, pool=False, intervals=80)
     monkeypatch.setattr(arrange, "LEAST_LAZY_CELLS", 0)
     late = pickle.loads(pickle.dumps(ew.combine(table, pool=False, intervals=80)))

@@ -256,9 +256,9 @@ def _in_order(
     if not _is_sorted(sort_keys):
         # Most tables have one row per round, so the group and the issue time decide the order.
         # In a pool, the series does too.
-        key, decisive = joint_key(*sort_keys[:2]), 2
+        key, decisive = joint_key(sort_keys[0], dense_ranks(sort_keys[1])), 2
         if grouping.pooled_series is not None:
-            key, decisive = joint_key(dense_ranks(key), sort_keys[2]), 3
+            key, decisive = joint_key(key, sort_keys[2]), 3
         order = np.argsort(key)
         if not _is_sorted([key[order]]):
             key = joint_key(key, *sort_keys[decisive:])

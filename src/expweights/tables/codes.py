@@ -83,13 +83,16 @@ class Factor:
 def _factor(cells: pl.Series) -> Factor:
     """The factor of one column. For speed, only distinct cells are turned into text and sorted."""
     cells = cells if is_text(cells) or cells.dtype.is_numeric() else labels(cells)
-    runs = cells.rle().struct.unnest()
-    heads = runs["value"].alias(cells.name)
+    # Most panels come a series at a time, and then each run of equal cells is looked up once.
+    has_runs = 4 * len(cells.head(1000).rle()) <= min(len(cells), 1000)
+    runs = cells.rle().struct.unnest() if has_runs else None
+    heads = cells if runs is None else runs["value"].alias(cells.name)
     distinct = heads.unique()
     text = labels(distinct).fill_null("")
     ranks = text.rank("dense").cast(pl.Int64) - 1
-    codes = heads.replace_strict(distinct, ranks, return_dtype=pl.Int64).to_numpy()
-    return Factor(np.repeat(codes, runs["len"].to_numpy()), text.unique().sort().to_frame())
+    codes = heads.replace_strict(distinct, ranks, return_dtype=pl.Int64).to_numpy(writable=True)
+    codes = codes if runs is None else np.repeat(codes, runs["len"].to_numpy())
+    return Factor(codes, text.unique().sort().to_frame())
 
 
 def dense_ranks(values: Ints) -> Ints:

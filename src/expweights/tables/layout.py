@@ -5,24 +5,20 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Literal
 
 import numpy as np
 import polars as pl
 
 from ..core.arrays import Floats, Ints
-from ..forecast.lazy import lazy_rows
 from ..forecast.rounds import DENSE, Members
 from .keys import KeyColumns
 from .options import COMBINED, Options
 from .read.numbers import filled, is_text, labels, numbers
 from .roles import DERIVED, Roles
 from .sparse import Pair, SparseForecasts
+from .stacking import stacked
 from .table import Table, listing
-
-# Columns are turned into rows in blocks of about this many cells, which stay in the cache.
-BLOCK_CELLS, LEAST_BLOCK_ROWS = 500_000, 4096
 
 
 @dataclass(frozen=True)
@@ -93,28 +89,7 @@ class ForecastTable:
             None, 0 if given.keys() >= set(pairs) else rows, dtype=pl.Float64, eager=True
         )
         frame = pl.DataFrame({str(at): given.get(pair, asleep) for at, pair in enumerate(pairs)})
-        shape = rows, len(outputs.suffixes), len(outputs.forecasters)
-        read = partial(_read_rows, frame, shape[1:], order)
-        return lazy_rows(shape, read) if lazily else read(np.arange(rows)), DENSE
-
-
-def _read_rows(frame: pl.DataFrame, shape: tuple[int, ...], order: Ints | None, at: Ints) -> Floats:
-    """Some rows of a frame as an array. Each block of the frame gives its share in turn."""
-    rows, step = (
-        at if order is None else order[at],
-        max(BLOCK_CELLS // frame.width, LEAST_BLOCK_ROWS),
-    )
-    blocks, found = rows // step, np.empty((len(rows), frame.width))
-    by_block = np.argsort(blocks.astype(np.min_scalar_type(len(frame) // step)), kind="stable")
-    starts = np.append(0, np.cumsum(np.bincount(blocks)))
-    for block in np.flatnonzero(np.diff(starts)).tolist():
-        own, cells = by_block[starts[block] : starts[block + 1]], frame.slice(block * step, step)
-        wanted = rows[own] - block * step
-        if 2 * len(own) > len(cells):  # Polars pays for each column that it gathers from.
-            found[own] = cells.to_numpy()[wanted]
-        else:
-            found[own] = cells[wanted].to_numpy()
-    return found.reshape(len(rows), *shape)
+        return stacked(frame, order, len(outputs.suffixes), lazily), DENSE
 
 
 @dataclass(frozen=True)

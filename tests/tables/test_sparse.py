@@ -11,6 +11,7 @@ import expweights as ew
 from expweights.forecast import sparse as sparse_model
 from expweights.forecast.rules.auto import guard
 from expweights.tables import sparse
+from tests.suite import interpreted
 
 
 def crowd(series=3, times=60, models=40, answers=4, seed=0, own=False):
@@ -132,6 +133,14 @@ def test_a_future_table_may_have_new_series_and_new_pairs(both, options):
     for result in (dense, kept, kept):
         for applied in both(lambda result=result: list(result.apply(future, weights=True))):
             assert_close(applied, expected)
+
+
+def test_plain_python_gives_the_compiled_forecasts(both):
+    table = crowd(times=20)
+    expected = ew.combine(table).forecasts
+    with interpreted():
+        for result in both(lambda: ew.combine(table)):
+            assert_close(result.forecasts, expected)
 
 
 def test_the_oracles_are_those_of_each_series_own_models(both):

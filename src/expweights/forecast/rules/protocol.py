@@ -211,11 +211,11 @@ class SeenSet(NamedTuple):
         count: Lanes = 0.0
         for k in lanes(row.width(self.seen)):
             at = row.at(k)
-            seen = was_seen = self.seen[at]
+            seen = self.seen[at]
             for output in range(len(row.values)):
                 seen = maximum(where(row.read(output, k)[1] > 0.0, 1.0, 0.0), seen)
+            count += seen - self.seen[at]
             self.seen[at] = seen
-            count += seen - was_seen
         self.totals.seen += total(count)
         return self.totals.seen > before
 

@@ -10,7 +10,7 @@ from scipy.special import logsumexp
 import expweights as ew
 from expweights.forecast.model import Model
 from expweights.forecast.rounds import Rounds
-from expweights.forecast.rules.auto.guard import ALLOWANCE
+from expweights.forecast.rules.auto.guard import ALLOWANCE, CROWD
 
 
 def lure(rounds):
@@ -128,3 +128,21 @@ def test_one_who_alone_foresees_rare_spikes_soon_wins(gap, height, typo):
     assert np.quantile(np.abs(errors[spikes[10:]]), 0.95) < 0.25 * abs(height)
     assert np.sum(errors[spikes] ** 2) < 4 * height**2  # Ignoring them would cost 64.
     assert np.abs(np.delete(errors, spikes)).max() < 7
+
+
+def test_in_a_crowd_the_certificate_holds_between_passes_and_for_newcomers():
+    """Outcomes side with the first of the three who answer, who is the same in every other row."""
+    rng, rows, count = np.random.default_rng(0), 901, 3 * CROWD
+    X, live = np.full((rows, count), np.nan), ew.Combiner()
+    y, streamed = np.zeros(rows), np.zeros(rows)
+    for t in range(rows):
+        who = np.append(t % 2, 2 + rng.choice(count - 2, 2, replace=False))
+        X[t, who] = rng.normal(size=3)
+        streamed[t], y[t] = live.predict({f"f{k}": X[t, k] for k in who}), X[t, who[0]]
+        live.update(y[t])
+    run = ew.replay(X, y)
+    assert run.model.groups.members.rule.guards.members.totals.answers.item() > 0
+    assert_allclose(streamed, run.predictions, atol=1e-9)
+    regrets = np.nansum((run.predictions - y)[:, None] ** 2 - (X - y[:, None]) ** 2, axis=0)
+    assert (regrets <= run.model.bound()[0]).all()
+    assert live.bound("f0") == pytest.approx(run.model.bound()[0, 0])

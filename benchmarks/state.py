@@ -1,8 +1,8 @@
 """Trials of saved state: `kill -9`, a full disk, forged files, and what a morning costs.
 
-Run from the repository's root, on Linux: `python -m benchmarks.state [kill] [full] [fuzz] [cost]`.
-The disk is made full by a limit on the size of files or, if SMALL_DISK names an empty folder on a
-file system of some 30 MB, by filling that.
+Run from the repository's root, on Linux: `python -m benchmarks.state`, and any of `kill`, `full`,
+`fuzz`, `cost` and `sparse`. The disk is made full by a limit on the size of files or, if SMALL_DISK
+names an empty folder on a file system of some 30 MB, by filling that.
 """
 
 import os
@@ -173,8 +173,37 @@ def cost(folder):
     return found
 
 
+MAKE_SPARSE = """
+import sys, polars as pl
+from benchmarks.state import panel
+table = panel(int(sys.argv[2]), 51, 3).unpivot(index=["unique_id", "time", "y"], variable_name="model")
+table.with_columns(model=pl.format("{} of {}", "model", "unique_id")).write_parquet(sys.argv[1])
+"""
+
+SPARSE_RUN = """
+import resource, sys, time, polars as pl, expweights as ew
+source, state, times = sys.argv[1:]
+table = pl.scan_parquet(source).filter(pl.sql_expr(f"time {times}")).collect()
+ew.combine(table, state=state).summary
+print(round(time.process_time(), 1), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024)
+"""
+
+
+def sparse(folder):
+    """CPU seconds and peak megabytes for series with three models of their own, in new processes."""
+    found, source = {}, folder / "long.parquet"
+    for series in (3000, 30_000):
+        state = folder / f"{series}.state"
+        subprocess.run([sys.executable, "-c", MAKE_SPARSE, source, str(series)], check=True)
+        for name, times in (("first", "< 50"), ("next", "= 50")):
+            command = [sys.executable, "-c", SPARSE_RUN, source, state, times]
+            found[f"{series} series, {name}"] = subprocess.check_output(command, text=True).split()
+        found[f"{series} series, MB"] = state.stat().st_size // 10**6
+    return found
+
+
 if __name__ == "__main__":
-    for trial in (kill, full, fuzz, cost):
+    for trial in (kill, full, fuzz, cost, sparse):
         if trial.__name__ in (sys.argv[1:] or [trial.__name__]):
             with tempfile.TemporaryDirectory() as scratch:
                 print(f"{trial.__name__}: {trial(Path(scratch))}", flush=True)

@@ -11,6 +11,7 @@ import sys
 import tempfile
 from datetime import date, timedelta
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import polars as pl
@@ -19,6 +20,7 @@ import expweights as ew
 from expweights.forecast.rules.registry import RULES
 from expweights.forecast.state.container import VERSION
 from expweights.forecast.state.kernels import saved_fields
+from expweights.tables import sparse
 from tests.state.own_rules import OWN_RULES, other_learners
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -56,6 +58,7 @@ STREAMS = {name: {"rule": name} for name in RULES} | {
 }
 STREAMS |= {name: {"rule": rule} for name, rule in OWN_RULES.items()}
 TABLES = {"table": {"by": "horizon"}, "pooled-table": {"pool": True, "delay": 1}}
+TABLES["sparse-table"] = {"bounds": (0, 500), "log_length": 5}
 
 
 def outcome(day, series=0):
@@ -98,8 +101,21 @@ def table_run(path, days, **options):
         for day in days
         for h in (1, 2)
     ]
+    if Path(path).stem == "sparse-table":
+        return sparse_run(pl.DataFrame(rows), path, **options)
     result = ew.combine(pl.DataFrame(rows), state=path, **options)
     return result.forecasts.select(pl.col("^combined.*$")).to_numpy().ravel().tolist()
+
+
+def sparse_run(table, path, **options):
+    """The same as a long table, in which each series has models of its own."""
+    table = table.unpivot(
+        list("abc"), index=["unique_id", "cutoff", "ds", "y"], variable_name="model"
+    )
+    table = table.with_columns(model=pl.col("unique_id") + pl.col("model"))
+    with patch.multiple(sparse, LEAST_CELLS=0, LEAST_CELLS_PER_VALUE=0):
+        forecasts = ew.combine(table, state=path, **options).forecasts
+    return forecasts.filter(model="combined")["value"].to_list()
 
 
 def next_forecasts(path):

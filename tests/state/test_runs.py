@@ -468,19 +468,20 @@ def test_a_series_may_have_more_than_ten_id_columns(run):
     assert_frame_equal(run(table.tail(15)).forecasts, expected, rel_tol=1e-9)
 
 
-def test_a_huge_and_nearly_empty_log_is_refused_until_it_is_shortened(run, state, monkeypatch):
+def test_a_huge_and_nearly_empty_wide_log_is_refused_until_it_is_shortened(run, state, monkeypatch):
     table = samples.wide_table(series=4, days=62).fill_null(50.0)
     table = table.unpivot(index=["unique_id", "time", "y"], variable_name="model").sort("time")
     table = table.with_columns(pl.col("model") + pl.col("unique_id"))
-    run(table[:-24])
+    table = table.pivot("model", values="value")
+    run(table[:-8])
     monkeypatch.setattr(window, "FREE_CELLS", 1000)
     monkeypatch.setattr(window, "MOST_CELLS_PER_VALUE", 2)
     saved = state.read_bytes()
     with pytest.raises(ew.InputError, match=r"12 forecasters for 244 rows.*--log-length"):
-        run(table[-24:-12])
+        run(table[-8:-4])
     assert state.read_bytes() == saved
-    run(table[-24:-12], log_length=5)
-    assert "gained 4 forecasts" in notes(run(table[-12:]))
+    run(table[-8:-4], log_length=5)
+    assert "gained 4 forecasts" in notes(run(table[-4:]))
 
 
 def test_a_state_with_many_dropped_forecasters_prints_briefly(run, state):

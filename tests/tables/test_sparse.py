@@ -162,11 +162,6 @@ def test_the_page_and_the_ranking_are_those_of_the_dense_table(both):
     assert_close(*both(lambda: ew.compare(table, rules=["auto", "ridge"]).summary))
 
 
-def test_a_saved_state_takes_a_sparse_table(both, tmp_path):
-    names = iter(("dense", "sparse"))
-    assert_close(*both(lambda: ew.combine(crowd(), state=tmp_path / next(names)).forecasts))
-
-
 @pytest.mark.parametrize(
     ("table", "message"),
     [

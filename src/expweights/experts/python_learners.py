@@ -32,11 +32,11 @@ class PythonLearner:
         self.recent: deque[Floats] = deque(maxlen=REMEMBERED_ROUNDS)
         self.experts = np.zeros(0, dtype=np.int64)
         self.learner: Any = None
-        self.action, self.regrets = np.zeros(0), np.zeros(0)  # The learner's own.
+        self.action = np.zeros(0)  # The learner's own.
         self.is_provisional = True
 
     def rebuild(self, experts: np.ndarray[Any, Any]) -> None:
-        self.experts, self.regrets = experts, np.zeros(len(experts))
+        self.experts = experts
         self.learner = self.make(len(experts))
         if not (hasattr(self.learner, "predict") and hasattr(self.learner, "update")):
             raise InputError(f"The rule gave {self.learner!r}, which lacks predict or update.")
@@ -61,7 +61,6 @@ class PythonLearner:
 
     def _update(self, regrets: Floats) -> None:
         losses = np.clip((1.0 - regrets[self.experts]) / 2, 0.0, 1.0)
-        self.regrets += self.action @ losses - losses
         self.learner.update(losses)
         self._act()
 

@@ -174,6 +174,7 @@ SAVED_NAMES = {
     "shape.Shape": "counts quantiles totals",
     "shape._ShapeTotals": "used new retention",
     "skill.Skill": "ratios losses centre_losses fading",
+    "skill._LazyFading": "applied due",
     "spikes.Spikes": "forecasts agreement reach",
     "squint.SquintTotals": "rounds log_growth",
     "squint.SquintWeigher": "prior regrets variances totals rate_prior",
@@ -187,6 +188,7 @@ SAVED_NAMES = {
     "trees.TreeHull": "ends starts",
     "tuning.Balanced": "size",
     "tuning._Scaled": "schedule",
+    "widened.Widened": "rule",
     "zeros.Positives": "rows count summed squares",
 }
 """For each "module.Class", the names of its fields in order, less constants and scratch.

@@ -42,7 +42,7 @@ def describe_learners(pool: PythonLearnerPool) -> list[dict[str, Any]]:
                 f"Your rule cannot be saved, because of {error}. Its attributes may be numbers, "
                 "strings, arrays, lists, tuples, dicts, and objects that its constructor makes."
             ) from error
-        names = ("experts", "action", "regrets", "is_provisional")
+        names = ("experts", "action", "is_provisional")
         saved.append(
             {name: getattr(member, name) for name in names}
             | {"recent": list(member.recent), "learner": learner}
@@ -62,7 +62,6 @@ def restore_learners(pool: PythonLearnerPool, saved: list[dict[str, Any]], kerne
         member.experts = shaped(entry["experts"], (count,), np.int64, "a learner's experts")
         require(count <= room and np.isin(member.experts, np.arange(room)).all(), "an expert")
         member.action = shaped(entry["action"], (count,), np.float64, "a learner's action")
-        member.regrets = shaped(entry["regrets"], (count,), np.float64, "a learner's regrets")
         member.recent.extend(shaped(r, (len(r),), np.float64, "a round") for r in entry["recent"])
         member.is_provisional = bool(entry["is_provisional"])
         if count:

@@ -7,4 +7,5 @@ correction, a re-issue or a late row is only a change to the log, which `undo` c
 `merge` enters it in the log, `table` arranges the log, `schedule` times its rows, `checkpoint` plays
 them, and `window` decides which to keep. `history` sums up the rows that have left the log. With it,
 `rebuild` answers a table that holds them all, and `old_rows` judges one that holds only some.
+`sparse` changes a state's form when most of its forecasters skip most rows.
 """

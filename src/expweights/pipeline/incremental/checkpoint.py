@@ -17,6 +17,7 @@ from ...forecast.loop import make_spans
 from ...forecast.model import Model, Progress
 from ...forecast.refusals import BadValueError
 from ...forecast.rounds import Played, Rounds
+from ...forecast.sparse import SparseModel
 from ...forecast.state.container import Document
 from ...forecast.state.intervals import describe_intervals
 from ...forecast.state.models import describe_model
@@ -27,6 +28,7 @@ from ...tables.layout import Outputs
 from ...tables.record import ModelRecord
 from ...tables.timing import NEVER
 from .log import DONE, NONE, OPEN, PENDING, Log, Mask, gather, per_code
+from .retired import columns_of
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,9 @@ class Part:
         rows = np.isin(self.ids, ids)
         memos = None if self.memos is None else self.memos[rows]
         return replace(self, ids=self.ids[rows], played=self.played[rows], memos=memos)
+
+    def with_model(self, model: Model) -> Part:
+        return replace(self, model=model, description=_described(model))
 
     def described(self) -> Document:
         pending = {"ids": self.ids, "played": self.played, "memos": self.memos}
@@ -182,18 +187,20 @@ class LogPlayer:
         self.is_moved = np.zeros(len(log), bool)
         self.is_moved[rows[is_behind & self._is_open]] = True
         log["status"][rows[is_behind]] = np.where(is_done, DONE, PENDING)[is_behind]
-        log["status"][self.is_moved & ~log.answered(list(log.forecasts))] = DONE
+        log["status"][self.is_moved & ~log.answered()] = DONE
         pending = np.flatnonzero(log["status"][rows] == PENDING)
         self._pending = pending[np.argsort(self._ids[pending])]
 
     def __call__(self, outputs: Outputs, rounds: Rounds, fresh: Callable[[], Model]) -> ModelRecord:
         live = rounds.take(self._positions, self._starts)
         live = live._replace(issued=self._issued, known=self._known)
-        retired = np.flatnonzero([name in self._retired for name in outputs.forecasters])
-        live.forecasts[np.flatnonzero(self._is_open)[:, None], :, retired] = np.nan
+        if self._retired:
+            is_asleep = columns_of(live, outputs, self._retired) & self._is_open[:, None]
+            np.copyto(live.forecasts, np.nan, where=is_asleep[:, None])
         saved = self._saved[len(self.parts)] if len(self.parts) < len(self._saved) else None
         model = fresh() if saved is None else self._with_room(saved.model, outputs, fresh)
-        played, order = model.allocate(live.rows, keep_weights=True), live.learning_order()
+        played = model.allocate(live.rows, keep_weights=True, columns=live.members.shape[1])
+        order = live.learning_order()
         for values in played[:3]:
             values[~self._is_open] = np.nan
         try:
@@ -232,10 +239,14 @@ class LogPlayer:
         held = groups, setting.series, setting.horizons, model.forecasters
         if any(needed > has for needed, has in zip(room.values(), held, strict=True)):
             other = fresh() if setting.has_prior else None
+            if isinstance(model, SparseModel):
+                room["forecasters"] = model.admit(room["forecasters"])
             model.grow(
                 prior=None if other is None else other.setting.prior * other.prior_unit, **room
             )
         if not np.array_equal(index, np.arange(len(model.groups))):
+            if isinstance(model, SparseModel):
+                model.table = model.places()[index]
             model.groups = Stack(map_state(lambda a: a[index], model.groups.members), len(index))
         return model
 

@@ -12,6 +12,7 @@ from ...tables.codes import dense_ranks, joint_key, ranks_within
 from ...tables.layouts import recognise
 from ...tables.layouts.conventions import level_of
 from ...tables.table import Table
+from .forecasts import Forecasts
 from .log import NONE, Log, gather
 from .new_rows import NewRows, identity, read_entries
 
@@ -38,10 +39,16 @@ def earlier_forecasts(output: Table, new: NewRows) -> dict[str, Floats]:
     assert new.entries is not None
     if written.labels.keys() != new.entries.labels.keys():
         return {}
-    rows = _same_rows(replace(new.entries, forecasts={}).take(new.entry), written)
-    found = {s: gather(v, rows, np.nan) for (n, s), v in written.forecasts.items() if n == name}
+    rows = _same_rows(_keys_of(new.entries).take(new.entry), _keys_of(written))
+    pairs = [pair for pair in written.forecasts.code_of if pair[0] == name]
+    columns = zip(pairs, written.forecasts.columns(pairs), strict=True)
+    found = {suffix: gather(values, rows, np.nan) for (_, suffix), values in columns}
     by_level = {level_of(s): values for s, values in found.items() if s.startswith(LEVEL_PREFIXES)}
     return {s: by_level[level] for s, level in levels.items() if level in by_level} | found
+
+
+def _keys_of(log: Log) -> Log:
+    return replace(log, forecasts=Forecasts.of({}, len(log)))
 
 
 def _same_rows(ours: Log, written: Log) -> Ints:

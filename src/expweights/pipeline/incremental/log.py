@@ -10,11 +10,13 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from ...core.arrays import LARGEST_VALUE, Floats, Ints
+from ...core.arrays import Ints
 from ...forecast.state.container import Document
-from ...forecast.state.values import require, shaped
+from ...forecast.state.values import require
 from ...tables.codes import Factor
+from ...tables.sparse import Pair
 from ...tables.timing import NEVER
+from .forecasts import Cells, Forecasts
 
 Mask = NDArray[np.bool]
 
@@ -42,6 +44,7 @@ PLACES = {"id": NONE, "status": OPEN, "age": 0} | dict.fromkeys(
 )
 COLUMNS = CELLS | EVENTS | PLACES
 # Arrays with more axes, which a log may lack: an outcome's dated versions, and what each part issued.
+# Weights have the columns of the part's rounds: if sparse, a row's forecasters in their order.
 OPTIONAL = {
     "as_of": NEVER,
     "versions": np.nan,
@@ -56,14 +59,11 @@ BLANKS = COLUMNS | OPTIONAL
 class Log:
     # Text, in columns "series 0", "by 0", "event 0", "horizon 0" and so on.
     labels: dict[str, pl.Series]
-    # A column for each forecaster or benchmark, and suffix.
-    forecasts: dict[tuple[str, str], Floats]
+    forecasts: Forecasts
     arrays: dict[str, NDArray[Any]]
 
     @classmethod
-    def of(
-        cls, labels: dict[str, pl.Series], forecasts: dict[tuple[str, str], Floats], **arrays: Any
-    ) -> Log:
+    def of(cls, labels: dict[str, pl.Series], forecasts: Forecasts, **arrays: Any) -> Log:
         rows = len(arrays["time"])
         absent = {name: np.full(rows, COLUMNS[name]) for name in COLUMNS if name not in arrays}
         return cls(labels, forecasts, absent | arrays)
@@ -77,7 +77,7 @@ class Log:
     def take(self, rows: Ints) -> Log:
         return Log(
             {name: cells.gather(rows) for name, cells in self.labels.items()},
-            {pair: values[rows] for pair, values in self.forecasts.items()},
+            self.forecasts.take(rows),
             {name: values[rows] for name, values in self.arrays.items()},
         )
 
@@ -106,10 +106,7 @@ class Log:
 
         return Log(
             {name: pl.concat([cells, other.labels[name]]) for name, cells in self.labels.items()},
-            {
-                pair: joined(self.forecasts.get(pair), other.forecasts.get(pair), np.nan)
-                for pair in self.forecasts | other.forecasts
-            },
+            self.forecasts + other.forecasts,
             {
                 name: joined(self.arrays.get(name), other.arrays.get(name), blank_of(name))
                 for name in self.arrays | other.arrays
@@ -121,19 +118,14 @@ class Log:
         names = [name for name in self.labels if name in roles or name.split()[0] in roles]
         return Factor.of([self.labels[name].alias(name) for name in names], len(self))
 
-    def answered(self, pairs: Iterable[tuple[str, str]]) -> Mask:
-        """Whether each row has any of these forecasts."""
-        found = np.zeros(len(self), bool)
-        for pair in self.forecasts.keys() & pairs:
-            found |= ~np.isnan(self.forecasts[pair])
-        return found
+    def answered(self, pairs: Iterable[Pair] | None = None) -> Mask:
+        """Whether each row has any of these forecasts, by default any at all."""
+        return np.asarray(self.forecasts.given(pairs).any(axis=0))
 
-    def cells(self, pairs: Sequence[tuple[str, str]]) -> tuple[Ints, Ints, Floats]:
+    def cells(self, pairs: Sequence[Pair]) -> Cells:
         """The row, the position among `pairs` and the value of each of these forecasts."""
-        nothing = np.full(len(self), np.nan)
-        lines = np.array([self.forecasts.get(pair, nothing) for pair in pairs])
-        positions, rows = np.nonzero(lines == lines)
-        return rows, positions, lines[positions, rows]
+        rows, codes, values = self.forecasts.cells(self.forecasts.given(pairs))
+        return rows, self.forecasts.positions(pairs)[codes], values
 
     def has_outcome(self) -> Mask:
         versions = self.arrays.get("versions", np.zeros((len(self), 0)))
@@ -146,10 +138,8 @@ class Log:
         return np.where(gather(self["id"], rows, NONE) == ids, rows, NONE)
 
     def differs_from(self, earlier: Log) -> Mask:
-        """Whether the cells or events of each row of an earlier log, which this extends, differ."""
+        """Whether each row of an earlier log, which this extends, differs other than in forecasts."""
         found, rows = np.zeros(len(earlier), bool), slice(len(earlier))
-        for pair, values in self.forecasts.items():
-            found |= differ(values[rows], earlier.forecasts.get(pair, np.nan))
         for name in CELLS | EVENTS:
             found |= differ(self[name][rows], earlier[name])
         for name in self.arrays.keys() & {"as_of", "versions"}:
@@ -163,7 +153,7 @@ class Log:
         factors = {name: self.factor(name) for name in self.labels if len(self)}
         return {
             "labels": {name: [f.names(), _narrow(f.codes)] for name, f in factors.items()},
-            "forecasts": [[*pair, values] for pair, values in self.forecasts.items()],
+            "forecasts": self.forecasts.described(),
             "arrays": {name: _narrow(values) for name, values in self.arrays.items()},
         }
 
@@ -183,12 +173,7 @@ class Log:
             require(codes.shape == (rows,) and codes.dtype.kind == "i", "a label")
             require(((codes >= 0) & (codes < len(text))).all(), "a label")
             labels[name] = pl.Series(name, text, pl.String).gather(codes)
-        forecasts = {}
-        for name, suffix, values in saved["forecasts"]:
-            require(type(name) is type(suffix) is str, "a forecaster's name")
-            forecasts[name, suffix] = shaped(values, (rows,), np.float64, "a forecast")
-            require(not (np.abs(values) > LARGEST_VALUE).any(), "a forecast")
-        return cls(labels, forecasts, arrays)
+        return cls(labels, Forecasts.restored(saved["forecasts"], rows), arrays)
 
 
 def blank_of(name: str) -> float:

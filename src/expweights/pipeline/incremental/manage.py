@@ -158,10 +158,16 @@ def _series_entries(
     is_pending = is_issued & np.isnan(arranged.outcomes) & (status != DONE)
     # A series that `by` splits has weights for each of its groups, which are averaged.
     first = first_rows((arranged.grouping.pooled_series or arranged.grouping.groups).codes)
-    weights = np.zeros((series.size, len(forecasters)))
-    each = part.model.next_weights(*arranged.series_labels()[1:]).mean(axis=1)
-    np.add.at(weights, series.codes[first], each)
-    weights /= np.bincount(series.codes[first])[:, None]
+    each, members = part.model.next_rows(*arranged.series_labels()[1:])
+    owners = series.codes[first]
+    each = each.mean(axis=1) / np.bincount(owners)[owners, None]
+    members = members if members.size else np.indices(each.shape, np.int32)[1]
+    weights: list[dict[str, float]] = [{} for _ in range(series.size)]
+    for owner, who, shares in zip(owners.tolist(), members.tolist(), each.tolist(), strict=True):
+        for name, share in (
+            (forecasters[k], w) for k, w in zip(who, shares, strict=True) if k >= 0
+        ):
+            weights[owner][name] = weights[owner].get(name, 0.0) + share
 
     def times(reduce: np.ufunc, among: Mask) -> list[Any]:
         ticks = per_code(reduce, series.codes, arranged.time.ticks, among)
@@ -176,7 +182,7 @@ def _series_entries(
         "pending": np.bincount(series.codes[is_pending], minlength=series.size),
         "pending_from": times(np.minimum, is_pending),
         "relative_to_mean": relative,
-        "weights": [dict(zip(forecasters, row, strict=True)) for row in weights.tolist()],
+        "weights": weights,
     }
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 

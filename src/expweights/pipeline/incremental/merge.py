@@ -14,6 +14,7 @@ from ...tables.keys import Keys
 from ...tables.table import Table, counted
 from ...tables.timing import NEVER
 from ...tables.truth import Truth, UnmatchedError, read_truth
+from .forecasts import Forecasts
 from .log import DONE, NONE, OPEN, Log, Mask, differ, gather
 from .new_rows import NewRows, identity
 from .table import times_of
@@ -30,9 +31,10 @@ class Merged:
     # For each row: whether it is to be forecast afresh, and how far its checkpoint may move.
     is_fresh: Mask
     planned: Ints
-    # For each row: whether an earlier run forecast it, whether this run has an outcome for it, and
-    # whether this run would change it but for the checkpoint.
+    # For each row: whether an earlier run forecast it, and whether this run has changed its
+    # forecasts, has an outcome for it, or would change it but for the checkpoint.
     was_issued: Mask
+    is_rewritten: Mask
     has_given_outcome: Mask
     is_too_late: Mask
     notes: list[str]
@@ -54,7 +56,11 @@ def merge(old: Log, new: NewRows, truth_table: Table | None) -> Merged:
     # Rows that this run moves behind the checkpoint are fixed already. Otherwise a table that
     # restates its history every day would keep the checkpoint from ever moving.
     is_fixed = is_old & had_forecasts & ((log["status"] != OPEN) | (log["issued"] <= planned))
-    is_reissued = _take_forecasts(log, entries, rows, has_forecasts, is_fixed, new)
+    repeated = np.flatnonzero(rows < len(old))
+    is_reissued, is_rewritten = _take_forecasts(
+        log, entries.forecasts.take(repeated), rows[repeated], is_fixed, new
+    )
+    is_reissued &= had_forecasts
     is_fresh |= is_reissued & ~is_fixed
 
     notes: list[str] = []
@@ -82,8 +88,8 @@ def merge(old: Log, new: NewRows, truth_table: Table | None) -> Merged:
     for text, (found, noun) in counts.items():
         if found.any():
             notes.append(text.format(counted(int(found.sum()), noun)))
-    was_issued = is_old & had_forecasts
-    return Merged(log, series, rows, is_fresh, planned, was_issued, is_given, is_too_late, notes)
+    marks = is_old & had_forecasts, is_rewritten, is_given, is_too_late
+    return Merged(log, series, rows, is_fresh, planned, *marks, notes)
 
 
 def _is_rounding(given: Floats, held: Floats) -> Mask:
@@ -109,8 +115,7 @@ def _matches(old: Log, entries: Log, new: NewRows) -> tuple[Ints, bool]:
 
 def _match_by_values(both: Log, tied: Ints, key: Ints, old: int, rows: Ints, new: NewRows) -> None:
     """Rows that share their keys are known by the forecasts that both sides have."""
-    pairs = [pair for pair in new.settings.pairs if pair in both.forecasts]
-    values = np.column_stack([both.forecasts[pair][tied] for pair in pairs])
+    values = both.forecasts.take(tied).columns(new.settings.pairs).T
     side = (tied >= old).astype(np.int64)
     answers = np.zeros((2, key.max() + 1, values.shape[1]), bool)
     np.logical_or.at(answers, (side, key), ~np.isnan(values))
@@ -144,24 +149,28 @@ def _match_by_values(both: Log, tied: Ints, key: Ints, old: int, rows: Ints, new
 
 
 def _take_forecasts(
-    log: Log, entries: Log, rows: Ints, has_forecasts: Mask, is_fixed: Mask, new: NewRows
-) -> Mask:
-    """Write the entries' forecasts into the rows that are not fixed. Tell which rows' values differ."""
-    combined, is_changed = set(new.settings.pairs), np.zeros(len(log), bool)
-    had_forecasts = log.answered(new.settings.pairs)
+    log: Log, offered: Forecasts, rows: Ints, is_fixed: Mask, new: NewRows
+) -> tuple[Mask, Mask]:
+    """Write forecasts into some of the log's rows, unless these are fixed.
+
+    Tell which rows differ in forecasts that are combined, and which have been written to.
+    """
+    held, pairs, is_offered = log.forecasts, new.settings.pairs, offered.given()
     # An empty cell withdraws a forecast, but a row that a long table lacks does not.
-    can_withdraw = has_forecasts & (new.layout.output_labels() is None)
-    for pair, values in entries.forecasts.items():
-        held = log.forecasts[pair]
-        at = np.flatnonzero((can_withdraw | ~np.isnan(values)) & differ(values, held[rows]))
-        if not len(at):
-            continue
-        at = at[~_is_rounding(values[at], held[rows[at]])]
-        if pair in combined:
-            is_changed[rows[at]] = True
-            at = at[~is_fixed[rows[at]]]
-        held[rows[at]] = values[at]
-    return is_changed & had_forecasts
+    if new.layout.output_labels() is None and not offered.is_sparse:
+        is_offered |= offered.given(pairs).any(axis=0)
+    at, codes, values = offered.cells(is_offered)
+    rows, codes = rows[at], offered.positions(held.code_of)[codes]
+    before = held.read(rows, codes)
+    at = np.flatnonzero(differ(values, before))
+    at = at[~_is_rounding(values[at], before[at])]
+    is_combined = held.positions(pairs)[codes[at]] >= 0
+    is_changed, is_written = np.zeros((2, len(log)), bool)
+    is_changed[rows[at[is_combined]]] = True
+    at = at[~(is_combined & is_fixed[rows[at]])]
+    held.write(rows[at], codes[at], values[at])
+    is_written[rows[at]] = True
+    return is_changed, is_written
 
 
 def _offered(

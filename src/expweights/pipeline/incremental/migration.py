@@ -14,6 +14,7 @@ from ...forecast.state.values import require
 from ...tables.read.times import DAY
 from ...tables.timing import NEVER
 from ...tables.truth import LONG_AGO
+from .forecasts import Forecasts
 from .log import DONE, NONE, OPEN, PENDING, Log
 
 WAS_PENDING, WAS_LEARNED = 2, 3
@@ -75,7 +76,8 @@ def from_version_1(saved: Document) -> Document:
             "start": np.full_like(until, -NEVER),
             "horizons": horizons,
         },
-        "log": Log.of({}, forecasts, **arrays).described() | {"labels": labels},
+        "log": Log.of({}, Forecasts.of(forecasts, len(ids)), **arrays).described()
+        | {"labels": labels},
         "next_id": len(ids),
         "changes": [],
         "history": None,

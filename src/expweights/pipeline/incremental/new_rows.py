@@ -22,6 +22,7 @@ from ...tables.read.times import DAY, UNIVERSAL
 from ...tables.roles import Roles
 from ...tables.table import Table, listing, matching, normalised, selected
 from ...tables.timing import stated_known
+from .forecasts import Forecasts
 from .log import NONE, Log, Mask, per_code
 from .settings import Settings
 from .table import SavedLayout, moment_cells
@@ -141,7 +142,7 @@ def read_entries(layout: Layout, forecast_table: ForecastTable, settings: Settin
     outcome = {}
     if roles.outcome is not None and roles.outcome in table:
         outcome["outcome"] = layout.outcomes(table, roles.outcome).copy()
-    forecasts = {p: c.to_numpy(writable=True) for p, c in forecast_table.columns().items()}
+    forecasts = Forecasts.of(forecast_table.forecasts, len(table))
     return Log.of(labels, forecasts, **arrays, **outcome)
 
 

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
-import polars as pl
 
 from ...core.arrays import Ints
 from ...tables.arrange import Arrangement, read_keys
 from ...tables.codes import dense_ranks
 from ...tables.layout import ForecastTable
 from ...tables.suspects import refuse_non_forecasts
+from ...tables.timing import NEVER
 from .log import Log
 from .settings import Settings
 from .table import SavedLayout
@@ -22,25 +23,28 @@ PROVING_TIMES = 10
 
 
 def newcomers(log: Log, forecasters: Collection[str]) -> set[str]:
-    times, has_outcome = dense_ranks(log["time"]), ~np.isnan(log["outcome"])
-    proven = {
-        name
-        for (name, _), values in log.forecasts.items()
-        if np.count_nonzero(np.bincount(times[has_outcome & ~np.isnan(values)])) >= PROVING_TIMES
-    }
-    return set(forecasters) - proven
+    if not len(log):
+        return set(forecasters)
+    counts = log.forecasts.distinct_counts(dense_ranks(log["time"]), ~np.isnan(log["outcome"]))
+    proven = compress(log.forecasts.code_of, counts >= PROVING_TIMES)
+    return set(forecasters).difference(name for name, _ in proven)
 
 
 def check_newcomers(
     names: set[str], log: Log, series: Ints, arranged: Arrangement, settings: Settings
 ) -> None:
     """Judge each newcomer on the log's rows since it came. One day's rows may prove nothing."""
+    if not (ordered := sorted(names)):
+        return
+    rows, who, _ = log.cells([(name, "") for name in ordered])
+    starts = np.full(len(ordered), NEVER)
+    np.minimum.at(starts, who, log["time"][rows])
+    later_rows = len(log) - np.searchsorted(np.sort(log["time"]), starts)
     # Each check reads every column, so those who came within a factor of two in rows share one.
-    times, arrivals = np.sort(log["time"]), dict[int, dict[str, int]]()
-    for name in names:
-        if len(own := log["time"][log.answered([(name, "")])]):
-            later_rows = len(times) - int(np.searchsorted(times, own.min()))
-            arrivals.setdefault(later_rows.bit_length(), {})[name] = int(own.min())
+    arrivals: dict[int, dict[str, int]] = {}
+    for name, start, count in zip(ordered, starts.tolist(), later_rows.tolist(), strict=True):
+        if count:
+            arrivals.setdefault(count.bit_length(), {})[name] = start
     everyone, roles = (
         {*settings.forecasters, *settings.retired},
         replace(settings.roles, clock=None),
@@ -51,7 +55,7 @@ def check_newcomers(
         options = replace(settings.options, saved_names=tuple(everyone.difference(first_times)))
         layout = replace(SavedLayout.of(settings), options=options, roles=roles)
         table = arranged.forecast_table.table.take(rows)
-        forecasts = {pair: pl.Series(values[rows]) for pair, values in log.forecasts.items()}
+        forecasts = log.forecasts.take(rows).in_table(table)
         outcomes = arranged.in_table_order(arranged.latest)[rows]
         refuse_non_forecasts(
             layout, ForecastTable(table, forecasts), read_keys(table, layout), outcomes

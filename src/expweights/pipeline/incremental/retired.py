@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from copy import copy
 from dataclasses import replace
-from itertools import compress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ...core.arrays import Floats, Ints
-from ...forecast.model import Model
-from ...forecast.rounds import Played, Rounds
+from ...forecast.model import Model, or_else
+from ...forecast.rounds import Members, Played, Rounds
+from ...forecast.sparse import SparseModel, left_aligned
+from ...tables.layout import Outputs
 from ...tables.record import ModelRecord
-from .log import Log
+from ..postprocess import Parts
+from .log import Log, Mask
 from .settings import Settings
 
 
@@ -24,7 +27,8 @@ class NarrowModel(Model):
     def __init__(self, whole: Model, shown: Ints) -> None:
         vars(self).update(vars(whole))
         self._whole, self._shown = whole, shown
-        self.setting = replace(whole.setting, prior=whole.setting.prior[shown])
+        if len(whole.setting.prior) == whole.forecasters:
+            self.setting = replace(whole.setting, prior=whole.setting.prior[shown])
         self.absurd = tuple(type(found)(*(each[shown] for each in found)) for found in whole.absurd)
 
     def _widened(self, values: Floats, blank: float) -> Floats:
@@ -35,7 +39,7 @@ class NarrowModel(Model):
     def grow(self, **room: Any) -> None:
         whole = copy(self._whole)
         whole.grow(**room)
-        vars(self).update(vars(NarrowModel(whole, self._shown)))
+        vars(self).update(vars(type(self)(whole, self._shown)))
 
     def forecast(self, rounds: Rounds, keep_weights: bool = False) -> Played:
         rounds = rounds._replace(forecasts=self._widened(rounds.forecasts, np.nan))
@@ -60,30 +64,91 @@ class NarrowModel(Model):
         return None if seen is None else seen[..., self._shown]
 
 
+class NarrowSparseModel(NarrowModel, SparseModel):
+    _whole: SparseModel
+
+    @property
+    def forecasters(self) -> int:
+        return len(self._shown)
+
+    def forecast(self, rounds: Rounds, keep_weights: bool = False) -> Played:
+        members = np.append(self._shown, -1).astype(np.int32)[rounds.members]
+        return self._whole.forecast(rounds._replace(members=members), keep_weights)
+
+    def summed_certificate(self) -> tuple[Floats, Floats]:
+        regrets, bounds = self._whole.summed_certificate()
+        return regrets[self._shown], bounds[self._shown]
+
+    def _expected(self, groups: Ints, series: Ints | None) -> tuple[Mask, Members]:
+        is_awake, members = self._whole._expected(groups, series)
+        members = _renumbered(members, self._shown, self._whole.forecasters)
+        is_shown = members >= 0
+        is_awake = or_else(is_awake & is_shown, is_shown)
+        return left_aligned(is_awake, is_shown, False), left_aligned(members, is_shown, -1)
+
+
+def _renumbered(members: Members, shown: Ints, forecasters: int) -> Members:
+    """Each member's index among those shown, or -1."""
+    index = np.full(forecasters + 1, -1, np.int32)
+    index[shown] = np.arange(len(shown))
+    return index[members]
+
+
+def columns_of(rounds: Rounds, outputs: Outputs, names: Collection[str]) -> Mask:
+    """Which columns of the rounds hold these forecasters: rows x columns, or one row for all."""
+    is_named = np.array([*(name in names for name in outputs.forecasters), False])
+    return is_named[rounds.members] if rounds.is_sparse else is_named[None, :-1]
+
+
+def _share(weights: Floats, forecasts: Floats, among: Mask) -> Floats:
+    """What some columns add to each row's forecast."""
+    columns = np.flatnonzero(among.any(axis=0))
+    terms = weights[..., columns] * forecasts[..., columns]
+    return np.asarray(np.nansum(terms, axis=-1, where=among[:, None, columns]))
+
+
 def without_retired(settings: Settings, record: ModelRecord) -> ModelRecord:
     """The record without the retired. Their share of a forecast that was issued joins its offset."""
     names, rounds, kept = record.outputs.forecasters, record.rounds, record.kept
-    is_shown = np.array([name in settings.forecasters for name in names], bool)
-    if is_shown.all():
+    shown = np.flatnonzero([name in settings.forecasters for name in names])
+    if len(shown) == len(names):
         return record
     assert kept is not None
-    share = np.nansum(kept.weights[..., ~is_shown] * rounds.forecasts[..., ~is_shown], axis=-1)
+    is_retired = columns_of(rounds, record.outputs, set(settings.retired))
+    offsets = kept.offsets + _share(kept.weights, rounds.forecasts, is_retired)
+    if rounds.is_sparse:
+        members = _renumbered(rounds.members, shown, len(names))
+        forecasts, weights, members = (
+            left_aligned(values, members >= 0, blank)
+            for values, blank in ((rounds.forecasts, np.nan), (kept.weights, 0.0), (members, -1))
+        )
+    else:
+        forecasts, weights = (each.take(shown, -1) for each in (rounds.forecasts, kept.weights))
+        members = rounds.members
     return replace(
         record,
-        outputs=replace(record.outputs, forecasters=tuple(compress(names, is_shown))),
-        rounds=rounds._replace(forecasts=np.ascontiguousarray(rounds.forecasts[..., is_shown])),
-        model=NarrowModel(record.model, np.flatnonzero(is_shown)),
-        kept=kept._replace(weights=kept.weights[..., is_shown], offsets=kept.offsets + share),
+        outputs=replace(record.outputs, forecasters=tuple(names[k] for k in shown)),
+        rounds=rounds._replace(forecasts=forecasts, members=members),
+        model=(NarrowSparseModel if rounds.is_sparse else NarrowModel)(record.model, shown),
+        kept=kept._replace(weights=weights, offsets=offsets),
     )
 
 
-def withdraw(log: Log, rows: Ints, settings: Settings) -> None:
-    """Erase the retired from rows that the checkpoint forecast without them, as it must learn them."""
-    for at, outputs in enumerate(settings.outputs):
-        for k, name in enumerate(outputs.forecasters):
-            for output, suffix in enumerate(outputs.suffixes):
-                if name not in settings.forecasters and (name, suffix) in log.forecasts:
-                    values = log.forecasts[name, suffix]
-                    share = log[f"weights {at}"][rows, output, k] * values[rows]
-                    log[f"offsets {at}"][rows, output] += np.nan_to_num(share)
-                    values[rows] = np.nan
+def withdraw(log: Log, rows: Ints, settings: Settings, parts: Parts, positions: Ints) -> None:
+    """Erase the retired from rows that the checkpoint forecast without them, as it must learn them.
+
+    `positions` has each row of the log's place in the parts' rounds.
+    """
+    if not (retired := set(settings.retired)):
+        return
+    for at, part in enumerate(parts[: len(settings.outputs)]):
+        rounds, weights = part.rounds.take(positions[rows], rows[:0]), log[f"weights {at}"]
+        is_retired = columns_of(rounds, part.outputs, retired)
+        log[f"offsets {at}"][rows] += _share(weights[rows], rounds.forecasts, is_retired)
+        if rounds.is_sparse:
+            moved = left_aligned(weights[rows], ~is_retired, 0.0)
+            weights[rows] = 0.0
+            weights[rows, :, : moved.shape[2]] = moved
+    held = log.forecasts.take(rows)
+    places, codes, values = held.cells(held.given(p for p in held.code_of if p[0] in retired))
+    log.forecasts.write(rows[places], codes, values * np.nan)

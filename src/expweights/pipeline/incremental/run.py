@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress
 
 import numpy as np
 import polars as pl
@@ -108,11 +109,12 @@ def run(
         advice = remedy(state.history, lacking)
         notes += [*old_row_notes(merged, plan.is_skipped, is_stale, new, advice), SCORES_NOTE]
     notes += _notes(state, settings, log, plan, absent, has_new_levels)
-    after = None
-    if change := _change(state, new, log, plan, kind):
+    after, in_play = None, arranged.in_table_order(np.arange(len(log)))
+    if change := _change(state, new, merged, plan, kind):
         # Earlier changes hold rows with the former levels.
         changes = () if is_first or has_new_levels else (*state.changes, change)
         after = replace(state, settings=settings, checkpoint=checkpoint, log=log, changes=changes)
+        withdraw(log, np.flatnonzero(player.is_moved), settings, parts, in_play)
         after, expired = _advanced(after, merged.series.codes, plan, player)
         if expired:
             overdue = f"whose outcomes are over {EXPIRY_ISSUES} issues overdue"
@@ -121,7 +123,7 @@ def run(
     parts = tuple(without_retired(settings, part) for part in parts)
     outputs = tuple(part.outputs for part in parts[: len(settings.outputs)])
     job = replace(job, layout=replace(new.layout, outputs=outputs))
-    positions = gather(arranged.in_table_order(np.arange(len(log))), rows, NONE)
+    positions = gather(in_play, rows, NONE)
     is_skipped, is_complete = (
         gather(plan.is_skipped, rows, False),
         not (is_stale.any() or pool_notes),
@@ -144,7 +146,7 @@ def _arrange(
     if not len(state.log):
         return arranged, []
     if new.entries is not None and settings.timing != "round":
-        present = settings.forecasters & {name for name, _ in new.entries.forecasts}
+        present = settings.forecasters & {name for name, _ in new.entries.forecasts.code_of}
         check_newcomers(newcomers(state.log, present), log, series, arranged, settings)
     if settings.has_bounded_pools and state.checkpoint.parts:
         is_late = move_late_series(log, series, merged.is_fresh, arranged, state.checkpoint.until)
@@ -179,9 +181,9 @@ def _part_as_issued(
 
     def entered(name: str, values: Floats) -> Floats:
         held = log.arrays.get(name := f"{name} {at}", values[..., :0])
-        if held.shape != values.shape:  # A part or a forecaster has joined.
+        if held.shape != values.shape:  # A part has joined, or the rounds have other columns.
             log.arrays[name] = np.full(values.shape, blank_of(name))
-            log[name][..., : held.shape[-1]] = held
+            log[name][..., : held.shape[-1]] = held[..., : values.shape[-1]]
         held = log.arrays.setdefault(name, held)
         held[fresh] = values[positions]
         return held[order]
@@ -197,10 +199,13 @@ def _part_as_issued(
     return replace(part, played=played, predictions=predictions, kept=kept)
 
 
-def _change(state: SavedState, new: NewRows, log: Log, plan: Schedule, kind: str) -> Change | None:
+def _change(
+    state: SavedState, new: NewRows, merged: Merged, plan: Schedule, kind: str
+) -> Change | None:
     """What the run has replaced, or None if it has changed nothing."""
-    old = state.log
-    is_altered = (log.differs_from(old) | plan.is_fresh[: len(old)]) & ~plan.is_skipped[: len(old)]
+    old, log = state.log, merged.log
+    is_altered = log.differs_from(old) | (plan.is_fresh | merged.is_rewritten)[: len(old)]
+    is_altered &= ~plan.is_skipped[: len(old)]
     is_touched = (plan.touched < NEVER) & ~plan.is_skipped
     has_same_rows = not (is_altered.any() or is_touched.any())
     if has_same_rows and new.settings.described() == state.settings.described():
@@ -232,7 +237,6 @@ def _advanced(
     history = state.history and state.history.with_rows(log, is_held & ~is_kept, settings)
     previous = state.previous if changes and changes[0].kind == "rebuild" else None
     log = log.filter(is_kept)
-    withdraw(log, np.flatnonzero(player.is_moved[is_kept]), settings)
     parts = [part.awaiting(log["id"][log["status"] == PENDING]) for part in player.parts]
     checkpoint = replace(state.checkpoint, parts=parts, until=until, start=start)
     state = replace(state, checkpoint=checkpoint, log=log, next_id=next_id, changes=changes)
@@ -265,9 +269,9 @@ def _long_absent(log: Log, pairs: list[tuple[str, str]]) -> list[str]:
     if len(issues) <= LONG_ABSENCE:
         return []
     is_recent = log["issued"] >= issues[-LONG_ABSENCE]
-    held = log.forecasts
-    present = {p[0] for p in pairs if p in held and not np.isnan(held[p][is_recent]).all()}
-    return sorted({name for name, _ in pairs} - present)
+    counts = log.forecasts.distinct_counts(np.zeros(len(log), np.int64), is_recent)
+    present = (name for name, _ in compress(log.forecasts.code_of, counts))
+    return sorted({name for name, _ in pairs}.difference(present))
 
 
 def _new_pool_note(series: Factor, is_moved: Mask, can_rebuild: bool) -> str:

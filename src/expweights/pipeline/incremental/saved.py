@@ -10,6 +10,7 @@ import numpy as np
 from ...core.arrays import Ints
 from ...forecast.losses import LossChoice
 from ...forecast.rules.registry import RuleChoice
+from ...forecast.sparse import SparseModel
 from ...forecast.state.container import Document, reading, write_document
 from ...forecast.state.intervals import restore_intervals
 from ...forecast.state.models import agreed, restore_model
@@ -117,16 +118,18 @@ class SavedState:
     def restored(cls, saved: Document, rule: RuleChoice | None, loss: LossChoice) -> SavedState:
         settings, entries = Settings.restored(saved["settings"]), saved["checkpoint"]["parts"]
         rule, loss = agreed(entries[0]["model"], rule, loss)
+        log = Log.restored(saved["log"], list(settings.label_columns()))
         parts: list[Part] = []
         for at, entry in enumerate(entries):
             held = entry["model"]
             if at < len(settings.outputs):
-                model = restore_model(held, held["rule"] or rule, None if at else loss)
+                model = restore_model(
+                    held, held["rule"] or rule, None if at else loss, log.forecasts.is_sparse
+                )
             else:
                 model = restore_intervals(held, parts[0].model)
             parts.append(Part.restored(entry, model))
         checkpoint = replace(Checkpoint(**saved["checkpoint"]), parts=parts)
-        log = Log.restored(saved["log"], list(settings.label_columns()))
         changes = tuple(map(Change.restored, saved["changes"]))
         history = None if saved["history"] is None else History.restored(saved["history"])
         if (previous := saved["previous"]) is not None:
@@ -167,6 +170,8 @@ class SavedState:
         require(all(len(part.model.groups) == groups for part in checkpoint.parts), "a group")
         require(type(self.next_id) is int and 0 < self.next_id < LAST_TICK, "an id")
         require(len(log) and (np.diff(log["id"]) > 0).all(), "an id")
+        forms = {each.forecasts.is_sparse for each in (log, *(c.rows for c in self.changes))}
+        require(len(forms) == 1, "a change")
         require(checkpoint.until.max() < LAST_TICK, "the checkpoint")
         ranges = dict.fromkeys(("time", "issue", "issued"), (-LAST_TICK, LAST_TICK)) | {
             "offset": (-(10**11), 10**11),
@@ -188,7 +193,9 @@ class SavedState:
             "as_of" not in log.arrays or log["as_of"].shape == log["versions"].shape, "a version"
         )
         for at, part in enumerate(checkpoint.parts):
-            shape = len(log), part.model.task.outputs, part.model.forecasters
+            is_sparse = isinstance(part.model, SparseModel)
+            width = log[f"weights {at}"].shape[2] if is_sparse else part.model.forecasters
+            shape = len(log), part.model.task.outputs, width
             for name in ("predictions", "offsets", "weights"):
                 axes = 2 + (name == "weights")
                 shaped(log[f"{name} {at}"], shape[:axes], np.float64, "what was issued")

@@ -27,6 +27,7 @@ from .newcomers import newcomers
 from .rebuild import run_table
 from .saved import SavedState
 from .settings import as_prior
+from .sparse import sparse_if_needed
 
 
 @dataclass
@@ -65,6 +66,7 @@ class Session:
             new = read_next(given.table, settings, state.log, truth is not None)
         log_length = self.log_length or new.settings.log_length
         new = replace(new, settings=replace(new.settings, prior=prior, log_length=log_length))
+        state = sparse_if_needed(state, new)
         found = run_table(state, new, outcomes, progress, kind if self.is_changed else "run")
         if found.state is not None:
             self.state, self.is_changed = found.state, True

@@ -66,8 +66,9 @@ def arrange_log(
     roles, scale = settings.roles, settings.scale
     roles = replace(roles, outcome=roles.outcome or OUTCOME, clock=None, unused=tuple(unused))
     places = pl.Series(rows).set(pl.Series(rows == NONE), None)
-    forecasts = {pair: pl.Series(values) for pair, values in log.forecasts.items()}
-    columns: dict[Any, pl.Series] = {n + s: cells for (n, s), cells in forecasts.items()}
+    # A refusal names a forecast's column only if the table has it.
+    named = {} if log.forecasts.is_sparse else log.forecasts.in_table(source)
+    columns: dict[Any, pl.Series] = {n + s: cells for (n, s), cells in named.items()}
     columns |= {column: source[column].gather(places) for column in (*unused, *index)}
     columns |= {column: log.labels[name] for name, column in settings.label_columns().items()}
     columns[ROW] = pl.Series(log["id"])
@@ -93,7 +94,7 @@ def arrange_log(
     options = replace(settings.options, saved_names=settings.options.saved_names + settings.retired)
     layout: Layout = replace(_LogLayout.of(settings), roles=roles, options=options)
     earlier = None if earlier is None or len(earlier) != len(source) else earlier.gather(places)
-    forecast_table = ForecastTable(table, forecasts, earlier_output=earlier)
+    forecast_table = ForecastTable(table, log.forecasts.in_table(table), earlier_output=earlier)
     return arrange(layout, forecast_table, _versions(log, table, layout, scale))
 
 

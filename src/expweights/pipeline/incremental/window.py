@@ -26,7 +26,7 @@ A pool waits as long for a silent series, if that keeps the log within `MOST_ISS
 """
 
 FREE_CELLS, MOST_CELLS_PER_VALUE = 100_000_000, 200
-"""Beyond the first number of cells, at about 70 bytes each in a run, the log must not be sparse."""
+"""Beyond the first number of cells, at about 70 bytes each in a run, a dense log must be filled."""
 
 CONTEXT = RECENT_GAPS + 4
 """So many of a series' times stay behind the checkpoint, besides the delay, to show its period."""
@@ -86,16 +86,16 @@ def planned_checkpoint(
 
 
 def require_room(old: Log, added: Log, settings: Settings) -> None:
-    """Refuse a log that would be huge and nearly empty: it has a cell for each row and forecaster."""
+    """Refuse a dense log that would be huge and nearly empty."""
     rows, width = len(old) + len(added), len(settings.pairs)
-    if rows * width <= FREE_CELLS:
+    if rows * width <= FREE_CELLS or old.forecasts.is_sparse:
         return
-    values = sum(np.count_nonzero(v == v) for log in (old, added) for v in log.forecasts.values())
+    values = sum(log.forecasts.count() for log in (old, added))
     if rows * width > FREE_CELLS + MOST_CELLS_PER_VALUE * values:
         raise InputError(
             f"The state would hold {len(settings.forecasters):,} forecasters for {rows:,} rows, "
-            "with nearly every pair empty. Give the series' models common names, keep a state for "
-            "each set of series, or pass a smaller --log-length."
+            "with nearly every pair empty. Pass a long table, give the series' models common names, "
+            "or pass a smaller --log-length."
         )
 
 

@@ -108,8 +108,8 @@ def test_a_rebuild_leaves_out_what_was_dropped(run, state):
         (TABLE.drop("ets"), "old forecasts of 'ets'"),
         (TABLE.with_columns(y=pl.when(~LATE | (DAY > 40)).then("y")), "old outcomes of 's2'"),
         (TABLE.filter(~DAY.is_between(10, 40)), "old outcomes of 's0', 's1', 's2'"),
-        (TABLE.filter(~LATE), "pass the whole history."),
-        (TABLE.filter(DAY > 0), "pass the whole history."),
+        (TABLE.filter(~LATE), "lacks the first rows of 's2')"),
+        (TABLE.filter(DAY > 0), "lacks the first rows of 's0', 's1', 's2')"),
     ],
 )
 def test_a_table_that_lacks_some_of_the_history_makes_the_state_forget_none(run, table, lacking):

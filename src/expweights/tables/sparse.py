@@ -63,7 +63,7 @@ class SparseForecasts(Mapping[Pair, pl.Series]):
         if is_too_padded(len(pairs) * len(rows), len(self.numbers)):
             raise self.table.refusal(
                 f"{len(pairs):,} kinds of forecast for {len(rows):,} targets leave nearly every "
-                "pair empty, which is too many for a saved state or a joined table. Combine the "
+                "pair empty, which is too many for a joined table. Combine the "
                 "table by itself, or split it."
             )
         positions = self.positions(pairs)

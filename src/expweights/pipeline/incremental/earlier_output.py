@@ -48,7 +48,7 @@ def earlier_forecasts(output: Table, new: NewRows) -> dict[str, Floats]:
 
 
 def _keys_of(log: Log) -> Log:
-    return replace(log, forecasts=Forecasts.of({}, len(log)))
+    return replace(log.only("time", "issue"), forecasts=Forecasts.of({}, len(log)))
 
 
 def _same_rows(ours: Log, written: Log) -> Ints:

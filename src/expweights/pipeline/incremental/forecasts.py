@@ -125,6 +125,17 @@ class Forecasts:
         found[self.positions(pairs)[codes], rows] = values
         return found
 
+    def counts(self, owners: Ints, pairs: list[Pair]) -> tuple[Ints, Ints, Ints]:
+        """Each pair of a row's owner and the code of one of these columns, and its forecasts."""
+        given, span = self.given(pairs), int(owners.max(initial=0)) + 1
+        if self.is_sparse:
+            rows, codes, _ = self.cells(given)
+            keys, counts = np.unique(codes * span + owners[rows], return_counts=True)
+        else:
+            counts = np.ravel([np.bincount(owners[line], minlength=span) for line in given])
+            counts = counts[keys := np.flatnonzero(counts)]
+        return keys % span, keys // span, counts
+
     def distinct_counts(self, keys: Ints, among: Mask) -> Ints:
         """For each code, how many distinct keys, which count from 0, it has in some rows."""
         given = self.given() & among

@@ -16,13 +16,13 @@ from numpy.typing import NDArray
 from ...core.arrays import Ints
 from ...forecast.state.container import Document
 from ...forecast.state.values import distinct, require, shaped
-from ...tables.codes import Factor
+from ...tables.codes import Factor, dense_ranks, first_rows, joint_key
 from ...tables.table import listing
 from ...tables.timing import NEVER
 from .log import NONE, Log, Mask, gather
 from .settings import Settings
 
-CHECKSUMS_PER_SERIES, MOST_CHECKSUMS = 400, 200_000
+CHECKSUMS_PER_SERIES, MOST_CHECKSUMS = 400, 100_000
 """So many of the latest rows to leave the log can still be compared with a table's."""
 
 LEAST_SHARE = 0.9
@@ -66,12 +66,14 @@ class History:
         if not len(rows := summary_cells(log, is_leaving & log.answered(settings.pairs))):
             return self
         factor, time, has_outcome = rows.factor("series"), rows["time"], rows.has_outcome()
+        names = factor.names()
         grown = replace(
             self,
-            series=list(dict.fromkeys([*self.series, *factor.names()])),
+            series=list(dict.fromkeys([*self.series, *names])),
             forecasters=list(dict.fromkeys([*self.forecasters, *sorted(settings.forecasters)])),
         )
-        series, more = grown.indices(factor), (0, len(grown.series) - len(self.series))
+        series = _indices(names, grown.series)[factor.codes]
+        more = 0, len(grown.series) - len(self.series)
         first = np.pad(self.spans["first"], more, constant_values=NEVER)
         last = np.pad(self.spans["last"], more, constant_values=-NEVER)
         np.minimum.at(first, series[has_outcome], time[has_outcome])
@@ -108,6 +110,12 @@ class History:
             checksums=kept(self.checksums),
         )
 
+    def lacking_starts(self, series: Ints, times: Ints) -> str | None:
+        """The series whose first outcomes come before all of some rows, in words, if any do."""
+        earliest = np.full(len(self.series) + 1, NEVER)  # The last takes the series that are NONE.
+        np.minimum.at(earliest, series, times)
+        return _named("the first rows", self.series, earliest[:-1] > self.spans["first"])
+
     def lacking_in(self, rows: Log, series: Ints, settings: Settings) -> str | None:
         """What keeps some old rows from being the whole history, if anything does."""
         theirs = self._counted(rows, series, settings)
@@ -125,8 +133,8 @@ class History:
         kinds = [("outcomes", self.series), ("forecasts", self.forecasters)]
         kinds.append(("rows", self.series))
         for (noun, names), held, given in zip(kinds, totals(ours), totals(theirs), strict=True):
-            if short := [names[at] for at in np.flatnonzero(given < LEAST_SHARE * held)]:
-                return f"old {noun} of {listing(short)}" if any(short) else f"old {noun}"
+            if lacking := _named(f"old {noun}", names, given < LEAST_SHARE * held):
+                return lacking
         return None
 
     def differs(self, rows: Log, settings: Settings) -> Mask:
@@ -149,14 +157,13 @@ class History:
         return np.where(is_held, is_changed & (line != NONE), is_new & (given["values"] > 0))
 
     def _counted(self, rows: Log, series: Ints, settings: Settings) -> Columns:
-        at, pairs, _ = rows.cells(settings.pairs)
-        who = _indices([name for name, _ in settings.pairs], self.forecasters)[pairs]
-        if (who == NONE).any():
-            at, who = at[who != NONE], who[who != NONE]
-        taught = np.flatnonzero(rows.has_outcome() & rows.answered(settings.pairs))
-        who = np.append(who, np.full(len(taught), OUTCOMES))
-        owners = series[np.append(at, taught)]
-        return _summed({"series": owners, "forecaster": who})
+        held, is_taught = rows.forecasts, rows.has_outcome() & rows.answered(settings.pairs)
+        owners, codes, values = held.counts(series, settings.pairs)
+        who = _indices([name for name, _ in held.code_of], self.forecasters)[codes]
+        forecasts = _taken({"series": owners, "forecaster": who, "values": values}, who != NONE)
+        taught = np.flatnonzero(outcomes := np.bincount(series[is_taught]))
+        who = np.full(len(taught), OUTCOMES)
+        return _joined(forecasts, {"series": taught, "forecaster": who, "values": outcomes[taught]})
 
     def described(self) -> Document:
         return dict(vars(self))
@@ -185,8 +192,13 @@ class History:
 
 def summary_cells(log: Log, among: Mask) -> Log:
     """Some rows, with only the arrays that a history reads."""
-    names = log.arrays.keys() & {"time", "issue", "outcome", "versions"}
-    return replace(log, arrays={name: log[name] for name in names}).filter(among)
+    return log.only("time", "issue", "outcome", "versions").filter(among)
+
+
+def _named(what: str, names: list[str], among: Mask) -> str | None:
+    if not (chosen := [names[at] for at in np.flatnonzero(among)]):
+        return None
+    return f"{what} of {listing(chosen, 3)}" if any(chosen) else what
 
 
 def _indices(names: Sequence[str], among: Sequence[str]) -> Ints:
@@ -194,7 +206,7 @@ def _indices(names: Sequence[str], among: Sequence[str]) -> Ints:
     return np.array([index.get(name, NONE) for name in names], np.int64)
 
 
-def _taken(lines: Columns, rows: Mask | slice) -> Columns:
+def _taken(lines: Columns, rows: Mask | Ints | slice) -> Columns:
     return {name: values[rows] for name, values in lines.items()}
 
 
@@ -203,19 +215,10 @@ def _joined(first: Columns, second: Columns) -> Columns:
 
 
 def _summed(counts: Columns) -> Columns:
-    """The counts with one line for each pair of a series and a forecaster. `values` default to 1."""
-    if not len(who := counts["forecaster"]):
-        return counts | {"values": who}
-    width = int(who.max()) + 2
-    keys = counts["series"] * width + (who + 1)
-    if keys.max() < 4 * len(keys):  # Counting is then quicker than sorting.
-        values = np.bincount(keys, counts.get("values"))
-        values = values[pairs := np.flatnonzero(values)]
-    else:
-        pairs, inverse = np.unique(keys, return_inverse=True)
-        values = np.bincount(inverse, counts.get("values"))
-    series, who = np.divmod(pairs, width)
-    return {"series": series, "forecaster": who - 1, "values": values.astype(np.int64)}
+    """The counts with one line for each pair of a series and a forecaster."""
+    pairs = dense_ranks(joint_key(counts["series"], counts["forecaster"]))
+    values = np.bincount(pairs, counts["values"]).astype(np.int64)
+    return _taken(counts, first_rows(pairs)) | {"values": values}
 
 
 def _hashes(texts: Iterable[str]) -> NDArray[np.uint64]:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -57,13 +58,14 @@ BLANKS = COLUMNS | OPTIONAL
 
 @dataclass(frozen=True)
 class Log:
-    # Text, in columns "series 0", "by 0", "event 0", "horizon 0" and so on.
-    labels: dict[str, pl.Series]
+    # Text, in columns "series 0", "by 0", "event 0", "horizon 0" and so on. A factor has one column,
+    # under that name, and may have labels that no row has.
+    labels: dict[str, Factor]
     forecasts: Forecasts
     arrays: dict[str, NDArray[Any]]
 
     @classmethod
-    def of(cls, labels: dict[str, pl.Series], forecasts: Forecasts, **arrays: Any) -> Log:
+    def of(cls, labels: dict[str, Factor], forecasts: Forecasts, **arrays: Any) -> Log:
         rows = len(arrays["time"])
         absent = {name: np.full(rows, COLUMNS[name]) for name in COLUMNS if name not in arrays}
         return cls(labels, forecasts, absent | arrays)
@@ -76,10 +78,14 @@ class Log:
 
     def take(self, rows: Ints) -> Log:
         return Log(
-            {name: cells.gather(rows) for name, cells in self.labels.items()},
+            {name: factor.take(rows) for name, factor in self.labels.items()},
             self.forecasts.take(rows),
             {name: values[rows] for name, values in self.arrays.items()},
         )
+
+    def only(self, *names: str) -> Log:
+        """The log with only some arrays, which is quicker to copy."""
+        return replace(self, arrays={name: self[name] for name in names if name in self.arrays})
 
     def filter(self, is_kept: Mask) -> Log:
         return self.take(np.flatnonzero(is_kept))
@@ -89,8 +95,8 @@ class Log:
 
     def reopened(self) -> Log:
         """The rows' own cells and ids, as if no run had seen them."""
-        own = self.arrays.keys() & {*CELLS, "id", "as_of", "versions"}
-        return Log.of(self.labels, self.forecasts, **{name: self[name] for name in sorted(own)})
+        own = self.only(*CELLS, "id", "as_of", "versions")
+        return Log.of(self.labels, self.forecasts, **own.arrays)
 
     def __add__(self, other: Log) -> Log:
         """The rows of both, in new arrays. What one log lacks is blank in its rows."""
@@ -98,6 +104,8 @@ class Log:
         def joined(ours: Any, theirs: Any, blank: float) -> NDArray[Any]:
             given = [array for array in (ours, theirs) if array is not None]
             shape = map(max, zip(*(array.shape[1:] for array in given), strict=True))
+            if len(given) == 2 and ours.shape[1:] == theirs.shape[1:]:
+                return np.concatenate(given)
             both = np.full((len(self) + len(other), *shape), blank)
             for start, array in ((0, ours), (len(self), theirs)):
                 if array is not None:
@@ -105,7 +113,7 @@ class Log:
             return both
 
         return Log(
-            {name: pl.concat([cells, other.labels[name]]) for name, cells in self.labels.items()},
+            {name: _stacked(factor, other.labels[name]) for name, factor in self.labels.items()},
             self.forecasts + other.forecasts,
             {
                 name: joined(self.arrays.get(name), other.arrays.get(name), blank_of(name))
@@ -116,7 +124,12 @@ class Log:
     def factor(self, *roles: str) -> Factor:
         """The rows divided by their labels in these roles or columns."""
         names = [name for name in self.labels if name in roles or name.split()[0] in roles]
-        return Factor.of([self.labels[name].alias(name) for name in names], len(self))
+        factors = [_without_unused(self.labels[name]) for name in names]
+        return reduce(Factor.split, factors) if factors else Factor.of([], len(self))
+
+    def text(self, name: str) -> pl.Series:
+        """A column of labels."""
+        return self.labels[name].labels.to_series().gather(self.labels[name].codes)
 
     def answered(self, pairs: Iterable[Pair] | None = None) -> Mask:
         """Whether each row has any of these forecasts, by default any at all."""
@@ -172,8 +185,32 @@ class Log:
             require(all(type(label) is str for label in text), "a label")
             require(codes.shape == (rows,) and codes.dtype.kind == "i", "a label")
             require(((codes >= 0) & (codes < len(text))).all(), "a label")
-            labels[name] = pl.Series(name, text, pl.String).gather(codes)
+            labels[name] = factor_of(pl.Series(name, text, pl.String), codes)
         return cls(labels, Forecasts.restored(saved["forecasts"], rows), arrays)
+
+
+def factor_of(text: pl.Series, codes: Ints) -> Factor:
+    """The factor of `text[codes]`."""
+    return (
+        Factor.of([text], len(text)).take(codes)
+        if len(text)
+        else Factor(codes.astype(np.int64), text.to_frame())
+    )
+
+
+def _stacked(first: Factor, second: Factor) -> Factor:
+    if first.labels.equals(second.labels):
+        return Factor(np.append(first.codes, second.codes), first.labels)
+    text = pl.concat([first.labels, second.labels]).to_series()
+    return factor_of(text, np.append(first.codes, second.codes + first.labels.height))
+
+
+def _without_unused(factor: Factor) -> Factor:
+    is_used = np.zeros(factor.labels.height, bool)
+    is_used[factor.codes] = True
+    if is_used.all():
+        return factor
+    return Factor((np.cumsum(is_used) - 1)[factor.codes], factor.labels.filter(is_used))
 
 
 def blank_of(name: str) -> float:
@@ -194,11 +231,11 @@ def gather(values: NDArray[Any], indices: Ints, missing: float) -> NDArray[Any]:
 
 
 def per_code(
-    reduce: np.ufunc, codes: Ints, values: Ints, among: Mask | slice = slice(None)
+    extreme: np.ufunc, codes: Ints, values: Ints, among: Mask | slice = slice(None)
 ) -> Ints:
     """For each code, the least or the greatest value among some rows; beyond all if it has none."""
-    found = np.full(codes.max() + 1, NEVER if reduce is np.minimum else -NEVER)
-    reduce.at(found, codes[among], values[among])
+    found = np.full(codes.max() + 1, NEVER if extreme is np.minimum else -NEVER)
+    extreme.at(found, codes[among], values[among])
     return found
 
 

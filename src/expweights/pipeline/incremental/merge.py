@@ -45,7 +45,7 @@ def merge(old: Log, new: NewRows, truth_table: Table | None) -> Merged:
     rows, is_tied = _matches(old, entries, new)
     added = np.flatnonzero(rows == NONE)
     rows[added] = len(old) + np.arange(len(added))
-    log = old + entries.take(added)
+    log = old + (entries if len(added) == len(entries) else entries.take(added))
     series, had_forecasts = log.factor("series"), log.answered(settings.pairs)
     is_old, has_forecasts = np.arange(len(log)) < len(old), entries.answered(settings.pairs)
     is_fresh = had_forecasts & ~is_old
@@ -102,6 +102,7 @@ def _matches(old: Log, entries: Log, new: NewRows) -> tuple[Ints, bool]:
     if not len(entries):
         return np.zeros(0, np.int64), False
     candidates = np.flatnonzero(old["time"] >= entries["time"].min())
+    old, entries = (each.only("time", "issue", "outcome") for each in (old, entries))
     both, count = old.take(candidates) + entries, len(candidates)
     key = identity(both)
     before, now = (np.bincount(part, minlength=len(key)) for part in (key[:count], key[count:]))
@@ -208,9 +209,7 @@ def _source_of_outcomes(log: Log, source: Log, names: list[str]) -> Ints:
     if len(given):
         rows = np.flatnonzero(log["time"] >= source["time"][given].min())
         sides = (log, rows), (source, given)
-        columns = [
-            pl.concat(each.labels[n].gather(at).alias(n) for each, at in sides) for n in names
-        ]
+        columns = [pl.concat(each.text(n).gather(at) for each, at in sides) for n in names]
         times = np.append(log["time"][rows], source["time"][given])
         key = dense_ranks(joint_key(Factor.of(columns, len(times)).codes, times))
         found, theirs = np.full(len(key), NONE), key[len(rows) :]
@@ -229,7 +228,7 @@ def _read_truth(
     frame = series.labels[series.codes] if names else pl.DataFrame({"time": log["time"]})
     for name, column in new.settings.label_columns().items():
         if column == new.settings.roles.horizon:  # An oracle's outcomes may differ by horizon.
-            frame = frame.with_columns(log.labels[name].alias(column))
+            frame = frame.with_columns(log.text(name).alias(column))
     try:
         truth = read_truth(truth_table, replace(truth_table, frame=frame), keys, new.layout)
     except UnmatchedError as error:  # On a day like any other, no outcome may have come.

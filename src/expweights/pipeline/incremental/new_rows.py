@@ -23,7 +23,7 @@ from ...tables.roles import Roles
 from ...tables.table import Table, listing, matching, normalised, selected
 from ...tables.timing import stated_known
 from .forecasts import Forecasts
-from .log import NONE, Log, Mask, per_code
+from .log import NONE, Log, Mask, factor_of, per_code
 from .settings import Settings
 from .table import SavedLayout, moment_cells
 
@@ -130,7 +130,7 @@ def read_entries(layout: Layout, forecast_table: ForecastTable, settings: Settin
     for name, column in settings.label_columns().items():
         if factor := factors[name.split()[0]]:
             for found in matching(column, factor.labels.columns):
-                labels[name] = factor.labels[found].gather(factor.codes)
+                labels[name] = factor_of(factor.labels[found].alias(name), factor.codes)
     arrays = {"time": time.ticks.copy()}
     if time.are_dates:
         arrays |= {"offset": time.wall - time.ticks, "ends_day": (time.wall - time.day) // DAY}
@@ -184,7 +184,7 @@ def _with_cutoff(
     logs = [rows, log] if bare is None else [rows, log, bare]
     names = [name for name in log.labels if name.startswith("series")]
     times = np.concatenate([each["time"] for each in logs])
-    columns = [pl.concat([each.labels[name].alias(name) for each in logs]) for name in names]
+    columns = [pl.concat([each.text(name) for each in logs]) for name in names]
     codes = Factor.of(columns, len(times)).codes
     own = codes[: len(rows)]
     first = per_code(np.minimum, codes, times, slice(len(rows)))[own]

@@ -12,7 +12,6 @@ from ...core.errors import InputError
 from ...tables.arrange import arrange
 from ...tables.record import ModelRecord
 from ...tables.table import Table
-from ...tables.timing import NEVER
 from ..progress import reporting
 from .checkpoint import Checkpoint
 from .history import History, summary_cells
@@ -34,9 +33,9 @@ def run_table(
         history = history.only(state.log.factor("series").names())
     before, state = state, replace(state, history=history)
     # Until a row has left it, the log is the whole history.
-    recent = _recent(history, state.log, new) if history.series else new
+    recent, lacking = _recent(history, state.log, new) if history.series else (new, None)
     if recent is None:
-        return run(state, new, truth, progress, kind)
+        return run(state, new, truth, progress, kind, lacking=lacking)
 
     # The state goes on as on any day if that comes to the same, so that all its runs can be undone.
     before = _kept_for_undo(before)
@@ -67,24 +66,22 @@ def run_table(
     return _rebuilt(before, new, whole)
 
 
-def _recent(history: History, log: Log, new: NewRows) -> NewRows | None:
-    """The table without the times that have left the log, or None if it starts too late for all."""
-    if (entries := new.entries) is None:
-        return None
-    time, first = entries["time"], history.spans["first"]
-    if time.min() > first.min():
-        return None
-    series = history.indices(entries.factor("series"))
-    earliest = np.full(len(first) + 1, NEVER)  # The last entry takes the series that are NONE.
-    np.minimum.at(earliest, series, time)
-    is_old = history.has_passed(series, time)
-    if (earliest[:-1] > first).any() or not is_old.any():
-        return None
+def _recent(history: History, log: Log, new: NewRows) -> tuple[NewRows | None, str | None]:
+    """The table without the times that have left the log, if it may be the whole history.
+
+    If it has old rows but cannot be, say what it lacks.
+    """
+    if (entries := new.entries) is None or entries["time"].min() > history.spans["last"].max():
+        return None, None
+    time, series = entries["time"], history.indices(entries.factor("series"))
+    is_old, lacking = history.has_passed(series, time), history.lacking_starts(series, time)
+    if lacking or not is_old.any():
+        return None, lacking
     is_among_old = history.has_passed(history.indices(log.factor("series")), log["time"])
     is_old &= ~np.isin(time, log["time"][is_among_old])
     places = np.where(is_old, NONE, np.cumsum(~is_old) - 1)
     entries = None if is_old.all() else entries.filter(~is_old)
-    return replace(new, entries=entries, entry=gather(places, new.entry, NONE))
+    return replace(new, entries=entries, entry=gather(places, new.entry, NONE)), None
 
 
 def _plain(daily: Run, new: NewRows, truth: Table | None, progress: bool | None) -> Run | None:

@@ -70,7 +70,7 @@ def arrange_log(
     named = {} if log.forecasts.is_sparse else log.forecasts.in_table(source)
     columns: dict[Any, pl.Series] = {n + s: cells for (n, s), cells in named.items()}
     columns |= {column: source[column].gather(places) for column in (*unused, *index)}
-    columns |= {column: log.labels[name] for name, column in settings.label_columns().items()}
+    columns |= {column: log.text(name) for name, column in settings.label_columns().items()}
     columns[ROW] = pl.Series(log["id"])
     columns[roles.outcome] = pl.Series(log["outcome"])
     if roles.known is not None:

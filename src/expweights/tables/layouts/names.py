@@ -14,7 +14,7 @@ from ...core.arrays import Floats, Ints
 from ..layout import Outputs
 from ..options import Options
 from ..sparse import Pair, SparseForecasts
-from ..table import Table, counted, listing, matching, selected
+from ..table import Table, counted, listing, matching, normalised, selected
 from .conventions import MEDIAN, level_of, read_names
 
 # How far from 1 rounded probabilities may sum.
@@ -69,8 +69,15 @@ def _named(
     """The names that an option matches, by themselves or by their forecaster."""
     present = {*parsed_names, *forecasters_in(parsed_names)}
     accepted = {*present, *options.saved_names, *(table.columns if option == "--exclude" else ())}
-    found = set()
+    found, spellings = set(), set(map(normalised, present if patterns else ()))
     for pattern in patterns:
+        # A state may have dropped thousands that are absent, and each would be sought among all.
+        if (
+            pattern in accepted
+            and normalised(pattern) not in spellings
+            and not {*"*?["} & {*pattern}
+        ):
+            continue
         if not (names := selected(pattern, accepted)):
             forecasters = listing(forecasters_in(parsed_names), 30)
             raise table.refusal(

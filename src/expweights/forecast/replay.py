@@ -206,9 +206,12 @@ def _run_in_windows(
     rows, waiting = len(outcomes), delay * block
     wanted = max(min(_WINDOW_ROWS, _WINDOW_VALUES // max(forecasts[:1].size, 1)), waiting, 1)
     stride = -(-wanted // block) * block
-    order = np.arange(min(waiting + stride, rows))
+    # One array serves all three, since fresh memory costs as much as a fast rule's rounds.
+    length = min(waiting + stride, rows)
+    order = np.arange(length + min(waiting + block, length))
     issued = order if block == 1 else order // block
-    known, memos = issued + (delay + 1), model.allocate(0, memos=ring_size(waiting + block)).memos
+    known = issued[waiting + block :] if waiting + block <= length else issued + (delay + 1)
+    memos = model.allocate(0, memos=ring_size(waiting + block)).memos
     for first in range(0, rows, stride):
         start, stop = max(first - waiting, 0), min(first + stride, rows)
         size, window = stop - start, slice(start, stop)

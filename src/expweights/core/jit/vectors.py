@@ -71,7 +71,6 @@ class _IndicesModel(models.StructModel):  # type: ignore[misc]
     def __init__(self, manager: Any, indices: Any) -> None:
         position = types.EphemeralPointer(types.intp)
         members = [("next", position), ("stop", types.intp), ("whole", types.boolean)]
-        members.append(("once", types.boolean))
         super().__init__(manager, indices, members)
 
 
@@ -233,7 +232,6 @@ def _define_indices(function: Any) -> None:
         builder.store(edge if function is last_lanes else zero, indices.next)
         indices.stop = edge if function is whole_lanes else length
         indices.whole = cgutils.bool_t(function is whole_lanes)
-        indices.once = cgutils.bool_t(function is last_lanes)
         return indices._getvalue()
 
     _define(function, lambda length: _INDICES(types.intp), generate)
@@ -243,7 +241,7 @@ def _between(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     indices = context.make_helper(builder, _INDICES)
     indices.next, indices.stop = cgutils.alloca_once(builder, cgutils.intp_t), args[1]
     builder.store(args[0], indices.next)
-    indices.whole, indices.once = cgutils.true_bit, cgutils.false_bit
+    indices.whole = cgutils.true_bit
     return indices._getvalue()
 
 
@@ -256,7 +254,6 @@ def _next_index(context: Any, builder: Any, signature: Any, args: Any, result: A
     # An empty instruction hides the trip count, or LLVM would unroll loops that run once or twice.
     hidden = builder.asm(ir.FunctionType(start.type, [start.type]), "", "=r,0", [following], False)
     hidden.attributes.add("readnone")
-    following = builder.select(indices.once, indices.stop, following)  # So that it is no loop.
     builder.store(builder.select(indices.whole, hidden, following), indices.next)
     result.set_valid(builder.icmp_signed("<", start, indices.stop))
     count = builder.select(indices.whole, width, builder.sub(indices.stop, start))

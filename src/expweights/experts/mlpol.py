@@ -48,10 +48,9 @@ class PolyWeigher(NamedTuple):
         for k in lanes(regrets.size):
             self._add(k, factor * regrets[k])
 
-    def absorb_and_weigh(self, regrets: Floats, factor: float, weights: Floats) -> None:
-        for k in lanes(regrets.size):
-            regret, variance = self._add(k, factor * regrets[k])
-            weights[k] = self._weight(k, regret, variance)
+    def absorb_and_weigh(self, k: slice, regrets: Lanes) -> Lanes:
+        regret, variance = self._add(k, regrets)
+        return self._weight(k, regret, variance)
 
     def _add(self, k: slice, regret: Lanes) -> tuple[Lanes, Lanes]:
         sums = self.regrets[k] + regret, muladd(regret, regret, self.variances[k])

@@ -91,6 +91,10 @@ def _deviations(weights: Floats, row: Row, output: int, mean: float) -> tuple[fl
     return total(signed) / whole, total(absolute) / whole
 
 
+_LEARNED = -2.0
+"""The size of a batch that has been learned before its end."""
+
+
 class _Batch(Scalars):
     size: float = -1.0  # The largest summed regret; negative while the batch is empty.
 
@@ -135,9 +139,15 @@ class Blend(NamedTuple):
                 if min(abs(mean - feedback.outcome), abs(mean - 1.0)) < CLOSE * abs(mean):
                     self.add_close_regrets(row, output, loss, feedback, mean, slope)
                 else:
-                    self.add_regrets(row, output, mean, slope)
+                    is_batch = feedback.is_current and feedback.batch_rows == 1
+                    if not (is_batch and self.learn_at_once(row, mean, slope)):
+                        self.add_regrets(row, output, mean, slope)
                 if mean != played:
                     self.add_drift(row, output, loss, feedback, mean)
+
+    def learn_at_once(self, row: Row, mean: float, slope: float) -> bool:
+        """Learn a batch of one row and one output, if there is a shorter way, and tell if so."""
+        return False
 
     def add_regrets(self, row: Row, output: int, mean: float, slope: float) -> None:
         is_open, size = self.batch.size >= 0.0, 0.0
@@ -204,10 +214,26 @@ class Blend(NamedTuple):
 
 
 class PolyBlend(Blend):
-    """`Blend` around `UnitFree(PolyWeigher)`. Learning and weighing in one pass saves a tenth."""
+    """`Blend` around `UnitFree(PolyWeigher)`, which is quick enough to feel each pass over memory."""
+
+    def learn_at_once(self, row: Row, mean: float, slope: float) -> bool:
+        learner: Any = self.learner
+        size: Lanes = 0.0
+        for k in lanes(self.weights.size):
+            values, presence = row.read(0, k)
+            size = maximum(abs(presence * slope * difference(mean, values)), size)
+        factor = learner.cover(largest(size))
+        for k in lanes(self.weights.size):
+            values, presence = row.read(0, k)
+            regrets = presence * slope * difference(mean, values)
+            self.weights[k] = learner.inner.absorb_and_weigh(k, factor * regrets)
+        self.batch.size = _LEARNED
+        return True
 
     def commit(self) -> None:
         learner: Any = self.learner
-        factor = learner.cover(self.batch.size) if self.batch.size >= 0.0 else 0.0
-        learner.inner.absorb_and_weigh(self.regrets, factor, self.weights)
+        if self.batch.size != _LEARNED:
+            factor = learner.cover(self.batch.size) if self.batch.size >= 0.0 else 0.0
+            for k in lanes(self.weights.size):
+                self.weights[k] = learner.inner.absorb_and_weigh(k, factor * self.regrets[k])
         self.batch.size = -1.0

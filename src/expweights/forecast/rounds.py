@@ -1,6 +1,6 @@
 """The one shape that every table is reduced to, and what comes back for it."""
 
-from typing import NamedTuple, Self, cast
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -104,13 +104,11 @@ class Rounds(NamedTuple):
     def as_sparse(self) -> Self:
         if self.is_sparse:
             return self
-        is_given = ~np.isnan(self.forecasts).all(axis=1)
-        columns = np.argsort(~is_given, kind="stable")[:, : is_given.sum(axis=1).max(initial=1)]
+        is_given = np.asarray(~np.isnan(self.forecasts).all(axis=1))
+        everyone = np.broadcast_to(np.arange(is_given.shape[1], dtype=np.int32), is_given.shape)
         return self._replace(
-            forecasts=np.take_along_axis(self.forecasts, columns[:, None], 2),
-            members=np.where(np.take_along_axis(is_given, columns, 1), columns, -1).astype(
-                np.int32
-            ),
+            forecasts=left_aligned(self.forecasts, is_given, np.nan),
+            members=left_aligned(everyone, is_given, -1),
         )
 
     def row(self, index: int) -> Row:
@@ -159,6 +157,18 @@ def widened(values: Floats, members: Members, forecasters: int, blank: float) ->
     rows, columns = np.nonzero(members >= 0)
     wide[rows, :, members[rows, columns]] = values[rows, :, columns]
     return wide
+
+
+def left_aligned(values: NDArray[Any], is_kept: NDArray[np.bool], blank: float) -> NDArray[Any]:
+    """Move the columns that each row keeps to its start, in an array just wide enough for them.
+
+    `values` has rows first and columns last, and `is_kept` is rows x columns.
+    """
+    rows, columns = np.nonzero(is_kept)
+    width = int(is_kept.sum(axis=1).max(initial=1))
+    aligned = np.full((*values.shape[:-1], width), blank, values.dtype)
+    aligned[rows, ..., np.cumsum(is_kept, axis=1)[is_kept] - 1] = values[rows, ..., columns]
+    return aligned
 
 
 def ring_size(waiting: int) -> int:

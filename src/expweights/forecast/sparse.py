@@ -16,7 +16,7 @@ from ..core.kernels import Stack, state_of
 from .loop import Group
 from .losses import LossChoice
 from .model import Model, auto_in, or_else
-from .rounds import Members, Played, Rounds, widened
+from .rounds import Members, Played, Rounds, left_aligned, widened
 from .rules.protocol import RuleConfig, SparseRow, SparseSizes
 from .rules.registry import RuleChoice
 from .rules.widened import Widened
@@ -70,18 +70,6 @@ def by_place(members: Members, owners: Ints, order: Ints) -> tuple[Members, Ints
     renumbered = members.copy()
     renumbered[cells] = places
     return renumbered, np.where(ranks >= 0, order[ranks], -1)
-
-
-def left_aligned(values: NDArray[Any], is_kept: NDArray[np.bool], blank: float) -> NDArray[Any]:
-    """Move the columns that each row keeps to its start, in an array just wide enough for them.
-
-    `values` has rows first and columns last, and `is_kept` is rows x columns.
-    """
-    rows, columns = np.nonzero(is_kept)
-    width = int(is_kept.sum(axis=1).max(initial=1))
-    aligned = np.full((*values.shape[:-1], width), blank, values.dtype)
-    aligned[rows, ..., np.cumsum(is_kept, axis=1)[is_kept] - 1] = values[rows, ..., columns]
-    return aligned
 
 
 class _Events(NamedTuple):

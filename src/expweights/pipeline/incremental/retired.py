@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from ...core.arrays import Floats, Ints
 from ...forecast.model import Model, or_else
-from ...forecast.rounds import Members, Played, Rounds
-from ...forecast.sparse import SparseModel, left_aligned
+from ...forecast.rounds import Members, Played, Rounds, left_aligned
+from ...forecast.sparse import SparseModel
 from ...tables.layout import Outputs
 from ...tables.record import ModelRecord
 from ..postprocess import Parts

@@ -6,7 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...forecast.sparse import SparseModel, left_aligned
+from ...forecast.rounds import left_aligned
+from ...forecast.sparse import SparseModel
 from ...tables.layout import Outputs
 from ...tables.layouts.long import Long
 from ...tables.sparse import is_sparse

@@ -11,8 +11,7 @@ import numpy as np
 
 from ...core.arrays import Floats
 from ...core.jit import outline
-from ...core.kernels import Scalars
-from ..rules.auto.regression import PATIENCE
+from ..rules.evidence import Evidence, fade, start_fit
 
 BINS, REACH = 128, 4.0
 PRIOR_ROWS, RETENTION = 300.0, 0.999
@@ -22,21 +21,15 @@ _EDGES = np.sinh(np.linspace(-REACH, REACH, BINS + 1))
 _PRIOR = PRIOR_ROWS * np.diff(1.0 / (1.0 + np.exp(-_EDGES / LOGISTIC_SCALE)))
 
 
-class _ShapeTotals(Scalars):
-    used: float = 0.0  # The weight of the errors behind the quantiles.
-    new: float = 0.0
-    retention: float = 1.0  # The forgetting that is yet to be applied.
-
-
 class Shape(NamedTuple):
     counts: Floats
     quantiles: Floats  # At each level.
-    totals: _ShapeTotals
+    totals: Evidence
 
     @classmethod
     def of(cls, levels: Floats) -> Self:
         quantiles = LOGISTIC_SCALE * np.log(levels / (1.0 - levels))
-        return cls(np.zeros(BINS), quantiles, _ShapeTotals())
+        return cls(np.zeros(BINS), quantiles, Evidence())
 
     def observe(self, error: float, weight: float) -> None:
         place = (math.asinh(error) + REACH) * (BINS / (2.0 * REACH))
@@ -44,21 +37,18 @@ class Shape(NamedTuple):
         self.totals.new += weight
 
     def commit(self, levels: Floats) -> None:
-        self.totals.retention *= RETENTION
-        if self.totals.new > PATIENCE * self.totals.used:
+        if fade(self.totals, RETENTION):
             self.read_quantiles(levels)
 
     @outline
     def read_quantiles(self, levels: Floats) -> None:
-        totals, below, output = self.totals, 0.0, 0
-        totals.used = totals.retention * (totals.used + totals.new)
-        whole = totals.used + PRIOR_ROWS
+        retention, below, output = start_fit(self.totals), 0.0, 0
+        whole = self.totals.used + PRIOR_ROWS
         for at in range(BINS):
-            self.counts[at] *= totals.retention
+            self.counts[at] *= retention
             mass = self.counts[at] + _PRIOR[at]
             while output < levels.size and levels[output] * whole < below + mass:
                 share = (levels[output] * whole - below) / mass
                 self.quantiles[output] = _EDGES[at] + share * (_EDGES[at + 1] - _EDGES[at])
                 output += 1
             below += mass
-        totals.new, totals.retention = 0.0, 1.0

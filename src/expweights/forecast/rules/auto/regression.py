@@ -16,22 +16,14 @@ import numpy as np
 from ....core.arrays import Floats
 from ....core.jit import inline, outline
 from ....core.jit.lanes import lanes_between, muladd
-from ....core.kernels import Scalars, aligned
-
-PATIENCE = 0.023  # Not round, so that rounding decides no ties.
-"""Solving is the main cost. It waits until the evidence has grown by this share."""
+from ....core.kernels import aligned
+from ..evidence import Evidence, fade, start_fit
 
 
 @inline
 def padded(length: int) -> int:
     """Round up to whole vectors: a masked store would stall the load that follows it."""
     return (length + 7) & -8
-
-
-class _Evidence(Scalars):
-    used: float = 0.0  # The weight of the rows behind the coefficients.
-    new: float = 0.0
-    retention: float = 1.0  # The forgetting that is yet to be applied.
 
 
 class Prior(NamedTuple):
@@ -45,14 +37,14 @@ class Regression(NamedTuple):
     coefficients: Floats
     products: Floats  # A, from the start of the vector that holds each row's diagonal.
     moments: Floats  # The weighted sum of features times targets.
-    evidence: _Evidence
+    evidence: Evidence
     scratch: Floats  # The system being solved, with its right side as the last row.
 
     @classmethod
     def of(cls, means: Floats) -> Self:
         width = len(means)
         sums = np.zeros((width, width)), np.zeros(width)
-        return cls(means.copy(), *sums, _Evidence(), aligned(np.zeros((width + 1, width))))
+        return cls(means.copy(), *sums, Evidence(), aligned(np.zeros((width + 1, width))))
 
     def observe(self, features: Floats, size: int, target: float, weight: float) -> None:
         width = padded(size)
@@ -65,16 +57,12 @@ class Regression(NamedTuple):
 
     def forget(self, retention: float) -> bool:
         """Let the past fade, and tell whether it is time to `solve`."""
-        evidence = self.evidence
-        evidence.retention *= retention
-        return evidence.new > PATIENCE * evidence.used
+        return fade(self.evidence, retention)
 
     @outline
     def solve(self, prior: Prior, size: int, tail: float) -> None:
-        evidence, system, width = self.evidence, self.scratch, padded(size)
-        right, retention = system[len(system) - 1], evidence.retention
-        evidence.used = retention * (evidence.used + evidence.new)
-        evidence.new, evidence.retention = 0.0, 1.0
+        system, width = self.scratch, padded(size)
+        right, retention = system[len(system) - 1], start_fit(self.evidence)
         for i in range(size):
             row, copy = self.products[i], system[i]
             for k in lanes_between(i & -8, width):
